@@ -1,0 +1,192 @@
+"""Everything that the engine keeps in a store. Times are microseconds since 1970; a `body` is JSON."""
+
+from typing import Any, NamedTuple
+
+from wfcore_adapters.stores.port import Table
+
+
+class DefinitionRow(NamedTuple):
+    version: str
+    workflow: str
+    source: str  # The file's bytes in base64, since it declares its own encoding.
+
+
+class WorkflowRow(NamedTuple):
+    """The version that new instances start with."""
+
+    id: str
+    version: str
+    deployed_at: int
+
+
+class InstanceRow(NamedTuple):
+    id: str
+    workflow: str
+    version: str
+    ref: str | None
+    status: str
+    wake_at: int | None
+    created_at: int
+    updated_at: int
+    revision: int  # Counts the writes, so that a decoded state can be reused while it is current.
+    origin: str  # Who started it, and its labels.
+    head: str  # The state; if that is large, only what changes with every step.
+
+
+class PartRow(NamedTuple):
+    """A piece of a large state. One that was removed stays, with an empty body, until the instance ends."""
+
+    instance_id: str
+    name: str
+    revision: int
+    body: str
+
+
+class HistoryRow(NamedTuple):
+    """The records that one commit added."""
+
+    instance_id: str
+    revision: int
+    body: str
+
+
+class StartKeyRow(NamedTuple):
+    """Makes a start happen once: per workflow and `ref`, or per idempotency key."""
+
+    key: str
+    instance_id: str
+
+
+class LabelRow(NamedTuple):
+    label: str
+    instance_id: str
+
+
+class JobRow(NamedTuple):
+    """An action or notice to perform. It either waits in a `lane` or is held by a `worker`."""
+
+    instance_id: str
+    id: str
+    lane: str | None
+    ready_at: int
+    worker: str | None
+    queue: str | None
+    body: str
+
+
+class WorkerRow(NamedTuple):
+    id: str
+    seen_at: int
+    expires_at: int
+    round: int  # Tells a worker whether a commit happened whose answer it lost.
+    kind: str
+
+
+class QueueRow(NamedTuple):
+    name: str
+    body: str
+
+
+class EntryRow(NamedTuple):
+    """A review entry. The columns after `status` repeat what lists filter by, and are None once it closes."""
+
+    id: str
+    instance_id: str
+    task: str
+    status: str
+    position: str  # Sorts oldest first.
+    open_position: str | None
+    disturbance: str | None
+    owner: str | None
+    deputy: str | None  # Only while it is overdue.
+    assignee: str | None
+    overdue: int | None
+    due_at: int | None
+    body: str
+
+
+class HumanTaskRow(NamedTuple):
+    """An open human task."""
+
+    id: str
+    instance_id: str
+    role: str
+    position: str
+    body: str
+
+
+class TimerRow(NamedTuple):
+    workflow: str
+    due_at: int | None
+    body: str
+
+
+class SubscriptionRow(NamedTuple):
+    """A kind of notice that some process of the host wants."""
+
+    kind: str
+
+
+class DeadLetterRow(NamedTuple):
+    id: str
+    instance_id: str
+    created_at: int
+    body: str
+
+
+DEFINITIONS = Table("definitions", DefinitionRow, ("version",))
+WORKFLOWS = Table("workflows", WorkflowRow, ("id",))
+INSTANCES = Table(
+    "instances",
+    InstanceRow,
+    ("id",),
+    (("wake_at",), ("ref", "id"), ("status", "id"), ("workflow", "id"), ("workflow", "status", "id")),
+)
+PARTS = Table("parts", PartRow, ("instance_id", "name"), (("instance_id", "revision"),))
+HISTORY = Table("history", HistoryRow, ("instance_id", "revision"))
+START_KEYS = Table("start_keys", StartKeyRow, ("key",), (("instance_id",),))
+LABELS = Table("labels", LabelRow, ("label", "instance_id"), (("instance_id",),))
+JOBS = Table("jobs", JobRow, ("instance_id", "id"), (("lane", "ready_at"), ("worker", "queue")))
+WORKERS = Table("workers", WorkerRow, ("id",))
+QUEUES = Table("queues", QueueRow, ("name",))
+ENTRIES = Table(
+    "entries",
+    EntryRow,
+    ("id",),
+    (
+        ("instance_id", "task"),
+        ("position",),
+        ("status", "position"),
+        ("open_position",),
+        ("disturbance", "position"),
+        ("owner", "position"),
+        ("deputy", "position"),
+        ("assignee", "position"),
+        ("overdue", "position"),
+        ("due_at",),
+    ),
+)
+HUMAN_TASKS = Table(
+    "human_tasks", HumanTaskRow, ("id",), (("instance_id",), ("position",), ("role", "position"))
+)
+TIMERS = Table("timers", TimerRow, ("workflow",))
+SUBSCRIPTIONS = Table("subscriptions", SubscriptionRow, ("kind",))
+DEAD_LETTERS = Table("dead_letters", DeadLetterRow, ("id",), (("instance_id",),))
+
+TABLES: tuple[Table[Any], ...] = (
+    DEFINITIONS,
+    WORKFLOWS,
+    INSTANCES,
+    PARTS,
+    HISTORY,
+    START_KEYS,
+    LABELS,
+    JOBS,
+    WORKERS,
+    QUEUES,
+    ENTRIES,
+    HUMAN_TASKS,
+    TIMERS,
+    SUBSCRIPTIONS,
+    DEAD_LETTERS,
+)

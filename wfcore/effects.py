@@ -1,0 +1,193 @@
+"""What the interpreter asks its host to do. An `id` is unique within its instance."""
+
+from datetime import datetime, timedelta
+from typing import Literal, TypeAlias
+
+from attrs import Factory, frozen
+
+from wfcore.fields import Field
+from wfcore.status import Status
+from wfcore.values import Value, Variables
+
+
+def task_label(task: str, item: tuple[int, ...]) -> str:
+    """`send` outside a `for_each`, `send[2]` in its third item, `send[2][0]` in a nested one."""
+    return task + "".join([f"[{index}]" for index in item]) if item else task
+
+
+@frozen
+class _Attempt:
+    """One attempt of an action. Its outcome comes back as an event with the same `id`."""
+
+    id: str
+    task: str
+    item: tuple[int, ...]
+    attempt: int
+    idempotency_key: str
+    timeout: timedelta
+    queue: str | None
+
+    @property
+    def label(self) -> str:
+        return task_label(self.task, self.item)
+
+
+@frozen
+class CallHandler(_Attempt):
+    """`offered` holds further arguments, for an `on_close` handler that names them."""
+
+    handler: str
+    params: Variables
+    offered: Variables = Factory(dict)
+
+
+@frozen
+class Header:
+    """With `secret`, the host's setting of that name follows `value`, after a space if there is one."""
+
+    name: str
+    value: str
+    secret: str | None = None
+
+
+@frozen
+class CallWebhook(_Attempt):
+    """`base` and `sign` name settings of the host; with `base`, `url` is what follows it.
+
+    `guarded` says that a value from the context supplied the scheme or the host.
+    """
+
+    method: str
+    base: str | None
+    url: str
+    guarded: bool
+    headers: tuple[Header, ...]
+    body: str | None
+    sign: str | None
+    accept: tuple[int, ...]
+
+
+@frozen
+class Attachment:
+    """A file that `handler` makes from `params` when the mail is sent."""
+
+    name: str
+    handler: str
+    params: Variables
+
+
+@frozen
+class SendMail(_Attempt):
+    """Each address is one mailbox: `ann@example.org` or `Ann <ann@example.org>`."""
+
+    sender: str | None
+    to: tuple[str, ...]
+    cc: tuple[str, ...]
+    bcc: tuple[str, ...]
+    reply_to: tuple[str, ...]
+    subject: str
+    body: str | None
+    html: str | None
+    attachments: tuple[Attachment, ...]
+
+
+@frozen
+class StartWorkflow(_Attempt):
+    workflow: str
+    ref: str | None
+    params: Variables
+
+
+@frozen
+class DropAction:
+    """The action is no longer wanted or awaited. If no worker has begun it, none may."""
+
+    id: str
+
+
+@frozen
+class ScheduleResume:
+    """Call `step` again at this time. It replaces any earlier plan; an early call is harmless."""
+
+    resume_at: datetime
+
+
+@frozen
+class OpenHumanTask:
+    id: str
+    task: str
+    role: str | None
+    title: str
+    description: str
+    outcomes: tuple[str, ...]
+    fields: tuple[Field, ...]
+    due_at: datetime | None
+
+
+@frozen
+class ReopenHumanTask:
+    """The `on_close` handler turned a completion down. Show `message`; the task is still open."""
+
+    id: str
+    message: str
+
+
+@frozen
+class CloseHumanTask:
+    id: str
+
+
+@frozen
+class Cause:
+    """Why a task needs a person, and where the business case stands."""
+
+    error: str
+    code: str
+    unknown: bool
+    last_step: str | None
+    state: str
+    target_id: str
+    next_step: str
+
+
+@frozen
+class CreateReviewEntry:
+    """With `left_behind`, the workflow has gone on without the task."""
+
+    id: str
+    task: str
+    item: tuple[int, ...]
+    cause: Cause
+    owner: str | None
+    deputy: str | None
+    escalate_after: timedelta
+    left_behind: bool
+
+
+@frozen
+class UpdateReviewEntry:
+    """What became of an entry's task. `failed` and `left_behind` come with the latest `cause`."""
+
+    id: str
+    change: Literal["failed", "succeeded", "accepted", "withdrawn", "left_behind"]
+    cause: Cause | None = None
+
+
+@frozen
+class InstanceFinished:
+    status: Status
+    result: Value
+
+
+Action: TypeAlias = CallHandler | CallWebhook | SendMail | StartWorkflow
+Effect: TypeAlias = (
+    Action
+    | DropAction
+    | ScheduleResume
+    | OpenHumanTask
+    | ReopenHumanTask
+    | CloseHumanTask
+    | CreateReviewEntry
+    | UpdateReviewEntry
+    | InstanceFinished
+)

@@ -1,0 +1,111 @@
+"""What a host tells the interpreter."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Literal, TypeAlias
+
+from attrs import Factory, field, frozen
+
+LossCode: TypeAlias = Literal["timeout", "reply_lost", "worker_lost"]
+
+
+@frozen
+class Begun:
+    """A worker has claimed the action. Its timeout starts, and a withdrawal now awaits it."""
+
+    id: str
+
+
+@frozen
+class Succeeded:
+    id: str
+    outputs: Mapping[str, object] = Factory(dict)
+    message: str = ""
+
+
+@frozen
+class Failed:
+    """`unknown` says that the action may have taken effect all the same."""
+
+    id: str
+    message: str = ""
+    code: str = "error"
+    retry_after: timedelta | None = field(default=None, kw_only=True)
+    unknown: bool = field(default=False, kw_only=True)
+
+
+@frozen
+class Postponed:
+    """Not finished yet: the action runs again `after` this long."""
+
+    id: str
+    message: str = ""
+    after: timedelta = timedelta(seconds=60)
+
+
+@frozen
+class Lost:
+    """No outcome came, so the action may or may not have taken effect."""
+
+    id: str
+    code: LossCode
+    message: str = ""
+
+
+@frozen
+class Signal:
+    """A repeat of an `id` is ignored."""
+
+    name: str
+    payload: object = None
+    id: str | None = None
+    actor: str | None = None
+
+
+@frozen
+class Complete:
+    """Completes the human task that `OpenHumanTask.id` names. A sole outcome may be left out."""
+
+    id: str
+    outcome: str | None = None
+    data: Mapping[str, object] = Factory(dict)
+    actor: str | None = None
+
+
+@frozen
+class Cancel:
+    reason: str = ""
+    actor: str | None = None
+
+
+@frozen
+class Release:
+    """Runs the task in error again. Like the next two, it takes the `CreateReviewEntry.id`."""
+
+    id: str
+    set: Mapping[str, object] = Factory(dict)
+    checked: bool = False
+    actor: str | None = None
+
+
+@frozen
+class Confirm:
+    """The task in error counts as succeeded, with these outputs."""
+
+    id: str
+    outputs: Mapping[str, object] = Factory(dict)
+    note: str = ""
+    actor: str | None = None
+
+
+@frozen
+class Discard:
+    """Drops the innermost item around the task in error or, outside any, cancels the instance."""
+
+    id: str
+    reason: str = ""
+    actor: str | None = None
+
+
+Outcome: TypeAlias = Succeeded | Failed | Postponed | Lost
+Event: TypeAlias = Begun | Outcome | Signal | Complete | Cancel | Release | Confirm | Discard

@@ -1,0 +1,81 @@
+"""Hides secrets and sensitive inputs in text that people or logs will see."""
+
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from urllib.parse import quote, quote_plus
+
+from wfcore.json_text import decimal_text
+from wfcore.values import Value
+
+MASK = "***"
+
+_URL = re.compile(r"(?<=[A-Za-z0-9])://[^\s\"<>]*+")
+_CREDENTIALS = re.compile(r"^://[^/?#]*@")
+# Anything shorter would be found inside ordinary words and numbers.
+_DISTINCTIVE_LENGTH = 4
+
+
+def texts_in(value: Value) -> Iterator[str]:
+    """Every text and number in `value`, as it would be typed."""
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(member)
+    elif value is not None and not isinstance(value, bool):
+        yield decimal_text(value) if isinstance(value, Decimal) else str(value)
+
+
+def _spellings(secret: str) -> set[str]:
+    raw = secret.encode(errors="surrogatepass")
+    escaped = json.dumps(secret)[1:-1]
+    encoded = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    return {
+        secret,
+        " ".join(secret.split()),
+        repr(secret)[1:-1],
+        html.escape(secret),
+        escaped,
+        escaped.replace("/", "\\/"),
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        *encoded,
+        *(re.sub("%..", lambda code: code[0].lower(), form) for form in encoded),
+    }
+
+
+def _mask_url(found: re.Match[str]) -> str:
+    address, mark, _query = _CREDENTIALS.sub(f"://{MASK}@", found[0]).partition("?")
+    return f"{address}?{MASK}" if mark else address
+
+
+class Masker:
+    """Masks the given texts, as typed or encoded, and the credentials and query of any URL."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        forms = {form for secret in secrets if secret.strip() for form in _spellings(secret)}
+        self._forms = sorted(forms, key=lambda form: (-len(form), form))
+
+    def text(self, text: str) -> str:
+        text = self._hide(text)
+        return _URL.sub(_mask_url, text) if "://" in text else text
+
+    def value(self, value: Value, *, urls: bool = True) -> Value:
+        """A masked copy. Without `urls` only the given texts go, as suits data that is still to be used."""
+        if isinstance(value, str):
+            return self.text(value) if urls else self._hide(value)
+        if isinstance(value, dict):
+            return {self._hide(key): self.value(member, urls=urls) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self.value(element, urls=urls) for element in value]
+        return MASK if next(texts_in(value), None) in self._forms else value
+
+    def _hide(self, text: str) -> str:
+        for form in self._forms:
+            if form not in text:
+                continue
+            if len(form) >= _DISTINCTIVE_LENGTH:
+                text = text.replace(form, MASK)
+            else:
+                text = re.sub(rf"(?<!\w){re.escape(form)}(?!\w)", MASK, text)
+        return text

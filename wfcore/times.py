@@ -1,0 +1,84 @@
+"""Times and durations: as users write them, and as whole microseconds inside a state."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import TypeAlias
+
+Micros: TypeAlias = int
+"""A duration, or a time counted from 1970 in UTC."""
+
+SECOND: Micros = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+YEAR = 365 * DAY
+LONGEST = 100 * YEAR
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_LAST: Micros = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+
+_NUMBER = r"([0-9]{1,20}(?:\.[0-9]{1,20})?)"
+_IN_UNITS = re.compile(
+    rf"(?:{_NUMBER} ?w ?)?(?:{_NUMBER} ?d ?)?(?:{_NUMBER} ?h ?)?(?:{_NUMBER} ?m ?)?(?:{_NUMBER} ?s)?"
+)
+_IN_ISO = re.compile(
+    rf"P(?:{_NUMBER}W)?(?:{_NUMBER}D)?(?:T(?=[0-9])(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?)?"
+)
+_UNITS = (7 * DAY, DAY, HOUR, MINUTE, SECOND)
+
+
+def to_micros(time: datetime) -> Micros:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def to_datetime(time: Micros) -> datetime:
+    return _EPOCH + _MICROSECOND * min(time, _LAST)
+
+
+def iso_text(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def parse_time(written: object) -> datetime:
+    """Reads ISO 8601 text with an offset. Raises `ValueError` with the cause."""
+    try:
+        time = datetime.fromisoformat(written.strip() if isinstance(written, str) else "")
+        if time.utcoffset() is not None:
+            return time.astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{written!r:.80} is not a time such as 2030-01-07T09:00:00Z") from None
+    raise ValueError(f"the time {written!r} has no offset; add Z or one such as +01:00")
+
+
+def parse_duration(written: object) -> Micros:
+    """Reads seconds (`90`), units (`1h30m`), ISO 8601 (`PT5M`) or a timedelta. Raises `ValueError`."""
+    length: Decimal | None = None
+    if isinstance(written, timedelta):
+        length = Decimal(written // _MICROSECOND)
+    elif isinstance(written, int | float | Decimal) and not isinstance(written, bool):
+        seconds = Decimal(str(written))
+        length = max(min(seconds, Decimal(LONGEST)), Decimal(-1)) * SECOND if seconds.is_finite() else None
+    elif isinstance(written, str):
+        text = written.strip()
+        found = _IN_UNITS.fullmatch(text + "s" if re.fullmatch(_NUMBER, text) else text)
+        found = found or _IN_ISO.fullmatch(text)
+        if found and any(found.groups()):
+            amounts = zip(found.groups("0"), _UNITS, strict=True)
+            length = sum((Decimal(amount) * unit for amount, unit in amounts), Decimal())
+    if length is None or length < 0:
+        raise ValueError(f"{written!r:.80} is not a duration such as 90, 5m, 1h30m, 2d or PT5M")
+    if length > LONGEST:
+        raise ValueError(f"the duration {written!r:.80} is longer than 100 years")
+    return round(length)
+
+
+def duration_text(length: Micros) -> str:
+    """The form that `parse_duration` reads, in units."""
+    text = ""
+    for name, unit in (("d", DAY), ("h", HOUR), ("m", MINUTE)):
+        amount, length = divmod(length, unit)
+        text += f"{amount}{name}" if amount else ""
+    seconds = f"{length / SECOND:f}".rstrip("0").rstrip(".")
+    return f"{text}{seconds}s" if length or not text else text
