@@ -1,0 +1,74 @@
+"""What a handler receives, returns and raises."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import TypeAlias
+
+from attrs import frozen
+
+from wfcore.times import parse_duration
+
+Duration: TypeAlias = float | str | timedelta
+"""Seconds, text such as `5m` or `PT5M`, or a timedelta."""
+
+
+@frozen
+class Step:
+    """Where a handler is running. `idempotency_key` is the same over all retries of the action."""
+
+    instance_id: str
+    workflow: str
+    ref: str | None
+    labels: Mapping[str, str]
+    task: str
+    attempt: int
+    idempotency_key: str
+
+
+@frozen
+class Done:
+    """A handler's result together with a message for the history."""
+
+    outputs: object = None
+    message: str = ""
+
+
+class Postpone(Exception):
+    """Not finished yet: the handler runs again `after` this long. No error is logged, no retry spent."""
+
+    after = timedelta(seconds=60)
+
+    def __init__(self, message: str = "", after: Duration | None = None) -> None:
+        super().__init__(message)
+        if after is not None:
+            self.after = _delay(after)
+
+
+class Fail(Exception):
+    """Fails the task. `code` defaults to the class's name; `unknown` says it may have taken effect."""
+
+    code: str | None = None
+    retry_after: timedelta | None = None
+    unknown = False
+
+    def __init__(
+        self,
+        message: str = "",
+        code: str | int | None = None,
+        retry_after: Duration | None = None,
+        unknown: bool = False,
+    ) -> None:
+        super().__init__(message)
+        if code is not None:
+            self.code = str(code)
+        if retry_after is not None:
+            self.retry_after = _delay(retry_after)
+        if unknown:
+            self.unknown = True
+
+
+def _delay(written: Duration) -> timedelta:
+    # `due - now` turns negative once the time has come, and then means "at once".
+    if isinstance(written, timedelta):
+        written = max(written, timedelta())
+    return timedelta(microseconds=parse_duration(written))

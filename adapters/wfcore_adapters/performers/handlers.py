@@ -1,0 +1,189 @@
+"""Calls the host's Python functions."""
+
+import threading
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from difflib import get_close_matches
+from functools import partial
+from inspect import Parameter as Declared
+from inspect import isawaitable
+from typing import Any, TypeAlias
+
+from wfcore.effects import CallHandler
+from wfcore.events import Failed, Outcome, Succeeded
+from wfcore.limits import DEFAULT_LIMITS, Limits
+from wfcore.values import BadValue, Value, Variables
+from wfcore_adapters.errors import ConfigurationError
+from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, Step
+from wfcore_adapters.performers.parameters import Parameter, is_async, parameters_of
+from wfcore_adapters.performers.results import outcome_of_error, outcome_of_result, unwrap
+
+__all__ = ["Done", "Fail", "Handler", "Postpone", "Step"]
+
+OnException: TypeAlias = Callable[[BaseException], None]
+
+
+class Handler:
+    """A function of the host, inspected once."""
+
+    def __init__(self, name: str, function: Callable[..., object], limits: Limits = DEFAULT_LIMITS) -> None:
+        if not callable(function):
+            raise ConfigurationError(f"handler {name!r} must be a function, not {type(function).__name__}")
+        parameters = parameters_of(function)
+        named = [each for each in parameters if each.kind is not Declared.VAR_KEYWORD]
+        positional = [each for each in named if each.kind is Declared.POSITIONAL_ONLY]
+        self.name = name
+        self.function = function
+        self.is_async = is_async(function)
+        self._limits = limits
+        self._call: Callable[..., Any] = (
+            partial(_by_position, function, positional) if positional else function
+        )
+        self._named = {each.name: each for each in named if not each.is_step}
+        self._required = frozenset(name for name, each in self._named.items() if each.required)
+        self._others = next((each for each in parameters if each.kind is Declared.VAR_KEYWORD), None)
+        self._steps = tuple(each.name for each in named if each.is_step)
+        self.wants_step = bool(self._steps)
+
+    def misfits(self, param_names: Iterable[str], offered_names: Collection[str] = ()) -> list[str]:
+        """Why a task with these `<param>`s cannot call this handler; empty if it can."""
+        given = list(param_names)
+        unfilled = [name for name in self._named if name not in given and name not in offered_names]
+        problems = []
+        for name in given:
+            if name in self._steps:
+                problems.append(f"handler {self.name!r} receives the Step as {name!r}, so no param may")
+            elif name not in self._named and self._others is None:
+                hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, unfilled, 1))
+                problems.append(f"handler {self.name!r} takes no param {name!r}{hint}")
+        missing = [name for name in unfilled if name in self._required]
+        return problems + [f"handler {self.name!r} needs the param {name!r}" for name in missing]
+
+    def perform(
+        self, call: CallHandler, step: Step | None, on_exception: OnException | None = None
+    ) -> Outcome:
+        """Runs the handler to its end on this thread; an async one gets an event loop of its own.
+
+        `on_exception` sees what it raised, other than `Fail` and `Postpone`, and must not raise.
+        Only Ctrl-C on the main thread passes through.
+        """
+        try:
+            result = self._call(**self._arguments(call.params, call.offered, step))
+            if result is None:
+                return Succeeded(call.id, {}, "")
+            if type(result) is not dict and isawaitable(result):
+                result = _run_to_end(result)
+            return outcome_of_result(call, result, self._limits)
+        except BaseException as error:
+            return _caught(call, error, on_exception)
+
+    async def perform_async(
+        self, call: CallHandler, step: Step | None, on_exception: OnException | None = None
+    ) -> Outcome:
+        """Like `perform`, on the running loop. A plain handler runs in a thread, so as not to block it."""
+        import asyncio
+
+        try:
+            arguments = self._arguments(call.params, call.offered, step)
+            if self.is_async:
+                result = self._call(**arguments)
+            else:
+                result = await asyncio.to_thread(_without_stop_iteration, partial(self._call, **arguments))
+            if isawaitable(result):
+                result = await result
+            return outcome_of_result(call, result, self._limits)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                message = f"handler {self.name!r} was cancelled while it ran"
+                return Failed(call.id, message, "CancelledError", unknown=True)
+            return _caught(call, error, on_exception)
+
+    def make_file(self, params: Variables, step: Step | None) -> bytes | str:
+        """The content of an attachment. Raises what the handler raises, and `Fail` for a misfit."""
+        result = self._call(**self._arguments(params, {}, step))
+        content = unwrap(_run_to_end(result) if isawaitable(result) else result)
+        if isinstance(content, bytes | bytearray | memoryview | str):
+            return content if isinstance(content, str) else bytes(content)
+        kind = type(content).__name__
+        raise Fail(
+            f"handler {self.name!r} must return an attachment as bytes or text, not {kind}", "bad_result"
+        )
+
+    def _arguments(self, params: Variables, offered: Variables, step: Step | None) -> dict[str, object]:
+        named = self._named
+        if offered:
+            params = {name: value for name, value in offered.items() if name in named} | params
+        arguments: dict[str, object] = {}
+        for name, value in params.items():
+            parameter = named.get(name, self._others)
+            if parameter is None or name in self._steps:
+                raise self._bad_names(params)
+            exact = type(value) is parameter.exact
+            arguments[name] = value if exact else self._convert(value, parameter, name)
+        if self._required and not self._required.issubset(arguments):
+            raise self._bad_names(params)
+        for name in self._steps:
+            arguments[name] = step
+        return arguments
+
+    def _bad_names(self, params: Variables) -> Fail:
+        return Fail("; ".join(self.misfits(params)), "bad_param")
+
+    def _convert(self, value: Value, parameter: Parameter, name: str) -> object:
+        try:
+            annotation = parameter.annotation()
+        except Exception as error:
+            problem = f"the annotation of {name!r} cannot be resolved at run time: {error}"
+            raise Fail(f"handler {self.name!r}: {problem}", "bad_param") from None
+        if annotation is Any:
+            return _copy(value)
+        from wfcore_adapters.performers.structuring import structure
+
+        try:
+            return structure(_copy(value), annotation, name)
+        except BadValue as error:
+            raise Fail(f"handler {self.name!r} cannot take the param {error}", "bad_param") from None
+
+
+def _copy(value: Value) -> Value:
+    if type(value) is dict:
+        return {key: _copy(member) for key, member in value.items()}
+    return [_copy(element) for element in value] if type(value) is list else value
+
+
+def _by_position(function: Callable[..., object], leading: list[Parameter], /, **arguments: object) -> object:
+    return function(*[arguments.pop(each.name, each.default) for each in leading], **arguments)
+
+
+def _without_stop_iteration(function: Callable[[], object]) -> object:
+    try:
+        return function()
+    except StopIteration as error:  # A future cannot carry it, and would never finish.
+        raise Fail(str(error), "StopIteration") from error
+
+
+def _caught(call: CallHandler, error: BaseException, on_exception: OnException | None) -> Outcome:
+    if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
+        raise error
+    if on_exception is not None and not isinstance(error, Fail | Postpone):
+        on_exception(error)
+    return outcome_of_error(call.id, error)
+
+
+def _run_to_end(awaitable: Awaitable[object]) -> object:
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    async def wait() -> object:
+        return await awaitable
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:  # This thread's loop is busy with our caller.
+            return thread.submit(asyncio.run, wait()).result()
+    return asyncio.run(wait())

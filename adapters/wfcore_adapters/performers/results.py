@@ -1,0 +1,98 @@
+"""Turns what a handler returned or raised into an outcome."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+from returns.io import IOResult
+from returns.pipeline import is_successful
+from returns.result import Result
+from returns.unsafe import unsafe_perform_io
+
+from wfcore.effects import CallHandler
+from wfcore.events import Failed, Postponed, Succeeded
+from wfcore.limits import Limits
+from wfcore.values import BadValue, to_value
+from wfcore_adapters.performers.handler_api import Done, Fail, Postpone
+
+_SCALARS = frozenset([type(None), bool, int, float, str])
+
+
+def outcome_of_error(action_id: str, error: BaseException) -> Failed | Postponed:
+    name = type(error).__name__
+    try:
+        message = str(error)
+    except Exception:  # A broken `__str__` must not cost the outcome.
+        message = ""
+    if isinstance(error, Postpone):
+        return Postponed(action_id, message, error.after)
+    if isinstance(error, Fail):
+        code = str(error.code or name)
+        return Failed(action_id, message or code, code, retry_after=error.retry_after, unknown=error.unknown)
+    return Failed(action_id, message or name, name)
+
+
+def unwrap(result: object) -> object:
+    """The value inside a `returns` success. Raises a failure, and a returned `Fail` or `Postpone`."""
+    if isinstance(result, Result | IOResult):
+        succeeded = is_successful(result)
+        inner: Any = result.unwrap() if succeeded else result.failure()
+        inner = unsafe_perform_io(inner) if isinstance(result, IOResult) else inner
+        if succeeded:
+            return unwrap(inner)
+        raise inner if isinstance(inner, BaseException) else Fail(str(inner), "error")
+    if isinstance(result, Fail | Postpone):
+        raise result
+    return result
+
+
+def outcome_of_result(call: CallHandler, result: object, limits: Limits) -> Succeeded:
+    """Raises what the result stands for if that is no success, and `Fail` if it cannot be stored."""
+    if type(result) is dict:
+        try:
+            return Succeeded(call.id, to_value(result, "result", limits), "")
+        except BadValue:
+            pass  # It may hold attrs or dataclass instances, which are only worth looking for now.
+    result, message = unwrap(result), ""
+    if isinstance(result, Done):
+        result, message = result.outputs, str(result.message or "")
+    try:
+        value = to_value(_without_classes(result, limits.context_depth, {}), "result", limits)
+    except BadValue as error:
+        raise Fail(f"handler {call.handler!r} ran, but cannot return this: {error}", "bad_result") from None
+    if value is None:
+        return Succeeded(call.id, {}, message)
+    return Succeeded(call.id, value if type(value) is dict else {f"{call.task}_result": value}, message)
+
+
+def _without_classes(data: Any, levels: int, seen: dict[int, tuple[object, object]]) -> object:
+    """`data` with attrs and dataclass instances as dicts. Cycles stay, for `to_value` to refuse."""
+    kind = type(data)
+    if kind in _SCALARS or levels < 0:
+        return data
+    if id(data) in seen:
+        return seen[id(data)][1]
+    if isinstance(data, list | tuple):
+        elements: list[object] = []
+        seen[id(data)] = data, elements
+        elements += [_without_classes(element, levels - 1, seen) for element in data]
+        return elements
+    if isinstance(data, Mapping):
+        pairs = list(data.items())
+    elif names := field_names(kind):
+        pairs = [(name, getattr(data, name)) for name in names]
+    else:
+        return data
+    members: dict[object, object] = {}
+    seen[id(data)] = data, members
+    for key, member in pairs:
+        members[key] = _without_classes(member, levels - 1, seen)
+    return members
+
+
+def field_names(kind: Any) -> list[str]:
+    """The fields of an attrs class or a dataclass; nothing for any other type."""
+    if attrs.has(kind):
+        return [field.name for field in attrs.fields(kind)]
+    return [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
