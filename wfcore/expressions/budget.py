@@ -1,0 +1,135 @@
+"""The bounds on one evaluation. Work is counted in steps, never in time, so a refusal is reproducible."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from wfcore.expressions.errors import ExpressionError
+from wfcore.json_text import decimal_text, to_json
+from wfcore.limits import DEFAULT_LIMITS
+from wfcore.values import Value
+
+MAX_STEPS = 10_000_000
+"""A step is about one operator, one list element or 16 characters."""
+MAX_SIZE = DEFAULT_LIMITS.context_size
+MAX_DEPTH = DEFAULT_LIMITS.context_depth
+
+
+class Run:
+    """One evaluation: its time, and the steps that it has left."""
+
+    __slots__ = ("now", "steps")
+
+    def __init__(self, now: datetime) -> None:
+        self.now = now
+        self.steps = MAX_STEPS
+
+    def spend(self, steps: int) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise ExpressionError(f"too much work: the limit is {MAX_STEPS:,} steps")
+
+    def read(self, value: Value) -> None:
+        """Pays for one pass over a value, without what is nested in it."""
+        kind = type(value)
+        if kind is str:
+            self.spend(len(value) >> (4 if value.isascii() else 3))
+        elif kind is list or kind is dict:
+            self.spend(len(value))
+        elif kind is int:
+            self.spend(_digit_steps(value.bit_length() // 3))
+        elif kind is Decimal:
+            self.spend(_digit_steps(len(str(value))))
+
+    def read_all(self, value: Value) -> None:
+        """Pays for a pass over all of a value, and refuses one that no context could hold."""
+        if type(value) is list or type(value) is dict:
+            self.spend(_measure(value, MAX_DEPTH, {}, self)[1])
+        else:
+            self.read(value)
+
+    def admit(self, result: Value) -> Value:
+        """Refuses a result that no context could hold. The work of making it is already paid."""
+        if type(result) is list or type(result) is dict:
+            _measure(result, MAX_DEPTH, {}, UNMETERED)
+        return result
+
+
+class _Unmetered(Run):
+    """Serves every short expression that neither loops, builds nor reads the time. It holds no state."""
+
+    def spend(self, steps: int) -> None:
+        pass
+
+
+UNMETERED: Run = _Unmetered(datetime.min.replace(tzinfo=UTC))
+
+
+def _digit_steps(digits: int) -> int:
+    """Multiplying, dividing and printing numbers take quadratic time."""
+    return min(digits * digits >> 12, max(digits, 4096))
+
+
+def check_size(size: int) -> None:
+    if size > MAX_SIZE:
+        raise ExpressionError(f"the result is too large: the limit is {MAX_SIZE:,} bytes")
+
+
+def _measure(
+    value: Value, levels: int, seen: dict[int, tuple[int, int, int]], run: Run
+) -> tuple[int, int, int]:
+    """Size, steps and depth as if written out. A shared part is visited once, so a bomb is found at once."""
+    measured = seen.get(id(value))
+    if levels < (measured[2] if measured else 1):
+        raise ExpressionError(f"a value is nested deeper than the limit of {MAX_DEPTH} levels")
+    if measured:
+        return measured
+    size, steps, depth, members = 2, 2 + len(value), 0, value
+    if type(value) is dict:
+        size += sum(map(len, value)) + 3 * len(value)
+        members = value.values()
+    nested_size = 0
+    for member in members:
+        kind = type(member)
+        if kind is str:
+            size += len(member) + 3
+        elif kind is list or kind is dict:
+            below = _measure(member, levels - 1, seen, run)
+            size, nested_size, steps = size + below[0], nested_size + below[0], steps + below[1]
+            depth = max(depth, below[2])
+        else:
+            digits = member.bit_length() // 3 + 1 if kind is int else len(str(member))
+            size += digits + 1
+            if digits > 64:
+                steps += _digit_steps(digits)
+        if size > MAX_SIZE:
+            check_size(size)
+    check_size(size)
+    run.spend(2)
+    measured = seen[id(value)] = (size, steps + (size - nested_size >> 4), depth + 1)
+    return measured
+
+
+def as_text(run: Run, value: Value) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if type(value) is str else as_json(run, value)
+
+
+def as_json(run: Run, value: Value) -> str:
+    run.read_all(value)
+    if type(value) is int or type(value) is float:
+        return repr(value)
+    if type(value) is Decimal:
+        return decimal_text(value)
+    run.spend(8)
+    return to_json(value)
+
+
+def join_as_text(run: Run, values: list[Value], separator: str = "") -> str:
+    texts, size = [], -len(separator)
+    for value in values:
+        texts.append(as_text(run, value))
+        size += len(texts[-1]) + len(separator)
+        check_size(size)
+    joined = separator.join(texts)
+    run.read(joined)
+    return joined

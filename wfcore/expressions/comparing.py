@@ -1,0 +1,115 @@
+"""Equality and order. Numbers compare by the digits that they print as, and a boolean is no number."""
+
+import operator
+from collections.abc import Callable, Hashable
+from decimal import Decimal
+
+from wfcore.expressions.arithmetic import NUMBERS, Operator, exact
+from wfcore.expressions.budget import Run
+from wfcore.expressions.errors import ExpressionError, mismatch, need_text
+from wfcore.values import Value, kind_of
+
+
+def equal(run: Run, left: Value, right: Value) -> bool:
+    kind = type(left)
+    if kind is not type(right):
+        if kind not in NUMBERS or type(right) not in NUMBERS:
+            return False
+        run.read(left)
+        run.read(right)
+        return exact(left) == exact(right)
+    if kind is list or kind is dict:
+        if len(left) != len(right):
+            return False
+        run.read_all(left)
+        return _equal_members(run, left, right)
+    if kind is Decimal or (kind is str and len(left) == len(right)):
+        run.read(left)
+    return bool(left == right)
+
+
+def _equal_members(run: Run, left: Value, right: Value) -> bool:
+    if len(left) != len(right) or (type(left) is dict and left.keys() != right.keys()):
+        return False
+    run.spend(2 * len(left))
+    for key in left if type(left) is dict else range(len(left)):
+        one, other = left[key], right[key]
+        nested = type(one) is type(other) and type(one) in (list, dict)
+        if not (_equal_members if nested else equal)(run, one, other):
+            return False
+    return True
+
+
+def contained(run: Run, part: Value, whole: Value) -> bool:
+    if type(whole) is dict:
+        run.read(part)
+        return type(part) is str and part in whole
+    run.read(whole)
+    if type(whole) is str:
+        return need_text(part) in whole
+    if type(whole) is not list:
+        raise mismatch("a list, an object or text", whole)
+    if type(part) is str and len(part) <= 256:
+        return part in whole
+    run.spend(2 * len(whole))
+    return any(equal(run, part, member) for member in whole)
+
+
+def identity(value: Value) -> Hashable:
+    """A key that equal values share. Numbers become text, since their own hashes are easily made to collide."""
+    kind = type(value)
+    if kind is list:
+        return ("list", *map(identity, value))
+    if kind is dict:
+        return frozenset((key, identity(member)) for key, member in value.items())
+    if kind in NUMBERS:
+        digits, _, exponent = f"{exact(value):e}".partition("e")
+        return ("number", f"{digits.rstrip('0').rstrip('.')}e{exponent}" if value else "0")
+    return value  # type: ignore[no-any-return]
+
+
+def orderable(run: Run, values: list[Value]) -> list[Value]:
+    """Stand-ins for the values that Python orders rightly: all text, all numbers, or lists of those by position."""
+    kinds = set(map(type, values))
+    if kinds <= {str} or (len(kinds) == 1 and kinds <= {*NUMBERS, bool}):
+        return values
+    if kinds <= NUMBERS:
+        run.spend(4 * len(values))
+        return list(map(exact, values))
+    if kinds == {list}:
+        rows: list[list[Value]] = [[] for _ in values]
+        longer, position = list(range(len(values))), 0
+        while longer := [row for row in longer if len(values[row]) > position]:
+            run.spend(16 + 4 * len(longer))
+            column = orderable(run, [values[row][position] for row in longer])
+            for row, member in zip(longer, column, strict=True):
+                rows[row].append(member)
+            position += 1
+        return rows
+    names = dict.fromkeys(map(kind_of, {type(value): value for value in values}.values()))
+    raise ExpressionError(f"cannot order {' and '.join(names)}")
+
+
+def _ordering(holds: Callable[[Value, Value], bool]) -> Operator:
+    def compare(run: Run, left: Value, right: Value) -> bool:
+        kind = type(left)
+        if kind is type(right) and (kind is int or kind is float):
+            return holds(left, right)
+        run.spend(8)
+        run.read_all(left)
+        run.read_all(right)
+        return holds(*orderable(run, [left, right]))
+
+    return compare
+
+
+COMPARISONS: dict[str, Operator] = {
+    "==": equal,
+    "!=": lambda run, left, right: not equal(run, left, right),
+    "<": _ordering(operator.lt),
+    "<=": _ordering(operator.le),
+    ">": _ordering(operator.gt),
+    ">=": _ordering(operator.ge),
+    "in": contained,
+    "not in": lambda run, part, whole: not contained(run, part, whole),
+}

@@ -1,0 +1,261 @@
+"""Jinja's expression nodes to closures."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from jinja2 import nodes
+
+from wfcore.expressions import lookups
+from wfcore.expressions.arithmetic import NUMBERS, SMALL, in_range, need_number, negate
+from wfcore.expressions.budget import Run, join_as_text
+from wfcore.expressions.comparing import COMPARISONS
+from wfcore.expressions.errors import ExpressionError, Undefined, did_you_mean, need_text
+from wfcore.expressions.filters.predicates import TESTS
+from wfcore.expressions.filters.registry import CALL_STEPS, FILTERS, check_call
+from wfcore.expressions.filters.times import current_time
+from wfcore.expressions.lookups import Evaluate, Scopes
+from wfcore.expressions.operators import OPERATORS, bounded_range
+from wfcore.expressions.syntax import COMPARISON_SYMBOLS, path_of
+from wfcore.values import Value
+
+MAX_NESTING = 100
+_UNMETERED_STEPS = 20
+_DEFAULTS = ("default", "d")
+_MAY_BE_UNDEFINED = (*_DEFAULTS, "first", "last", "min", "max")
+
+
+class Compiler:
+    """Compiles the expressions of one source, and keeps count of what they will need."""
+
+    def __init__(self) -> None:
+        self.steps = 0
+        """What it costs to pass once through all that was compiled, whatever the values."""
+        self.names: set[str] = set()
+        self._needs_run = False
+        self._nesting = 0
+
+    @property
+    def metered(self) -> bool:
+        return self._needs_run or self.steps > _UNMETERED_STEPS
+
+    def compile(self, node: nodes.Node) -> Evaluate:
+        self.steps += 1
+        self._nesting += 1
+        try:
+            if self._nesting > MAX_NESTING:
+                raise ExpressionError(f"nested too deeply: the limit is {MAX_NESTING} levels")
+            return self._node(node)
+        except ExpressionError as error:
+            error.line = error.line or (node.lineno or 1) - 1
+            raise
+        finally:
+            self._nesting -= 1
+
+    def _node(self, node: nodes.Node) -> Evaluate:
+        match node:
+            case nodes.Name():
+                return self._name(node.name)
+            case nodes.Const():
+                return _constant(in_range(node.value) if type(node.value) in NUMBERS else node.value)
+            case nodes.Getattr():
+                return lookups.member(self.compile(node.node), node.attr, path_of(node))
+            case nodes.Getitem():
+                return self._subscript(node)
+            case nodes.And() | nodes.Or():
+                left, right = self.compile(node.left), self.compile(node.right)
+                if isinstance(node, nodes.And):
+                    return lambda scopes, run: left(scopes, run) and right(scopes, run)
+                return lambda scopes, run: left(scopes, run) or right(scopes, run)
+            case nodes.BinExpr():
+                return self._arithmetic(node)
+            case nodes.Compare():
+                return self._comparison(node)
+            case nodes.Filter() | nodes.Test():
+                return self._filter_or_test(node)
+            case nodes.Not():
+                operand = self.compile(node.node)
+                return lambda scopes, run: not operand(scopes, run)
+            case nodes.UnaryExpr():
+                sign = negate if isinstance(node, nodes.Neg) else lambda run, value: need_number(value)
+                return self._apply(node, sign, [node.node])
+            case nodes.CondExpr():
+                test, then = self.compile(node.test), self.compile(node.expr1)
+                otherwise = self.compile(node.expr2) if node.expr2 else _constant("")
+                return lambda scopes, run: then(scopes, run) if test(scopes, run) else otherwise(scopes, run)
+            case nodes.Concat():
+                return self._apply(node, lambda run, *parts: join_as_text(run, list(parts)), node.nodes)
+            case nodes.List() | nodes.Tuple():
+                return self._apply(node, lambda run, *elements: list(elements), node.items)
+            case nodes.Dict():
+                return self._apply(
+                    node, _object, [part for pair in node.items for part in (pair.key, pair.value)]
+                )
+            case nodes.Call():
+                return self._call(node)
+        raise ExpressionError("syntax error: a slice must stand alone in its brackets")
+
+    def _name(self, name: str) -> Evaluate:
+        if name == "null":
+            return _constant(None)
+        if name == "now":
+            self._needs_run = True
+            return lambda scopes, run: current_time(run)
+        self.names.add(name)
+        return lookups.variable(name)
+
+    def _subscript(self, node: nodes.Getitem) -> Evaluate:
+        if isinstance(node.arg, nodes.Slice):
+            bounds = [bound or nodes.Const(None) for bound in (node.arg.start, node.arg.stop, node.arg.step)]
+            return self._apply(node, lookups.sliced, [node.node, *bounds])
+        owner, key, path = self.compile(node.node), self.compile(node.arg), path_of(node)
+        if type(literal := _literal(node.arg)) is str:
+            return lookups.member(owner, literal, path)
+
+        def evaluate(scopes: Scopes, run: Run) -> Value:
+            value, wanted = owner(scopes, run), key(scopes, run)
+            run.read(wanted)
+            return lookups.element(value, wanted, path)
+
+        return evaluate
+
+    def _arithmetic(self, node: nodes.BinExpr) -> Evaluate:
+        self.steps += 3
+        left, right = self.compile(node.left), self.compile(node.right)
+        operate, literal = OPERATORS[node.operator], _literal(node.right)
+        if node.operator in ("+", "-") and type(literal) is int and literal < SMALL:
+            # Counting up or down is the commonest expression of all.
+            change = literal if node.operator == "+" else -literal
+
+            def count(scopes: Scopes, run: Run) -> Value:
+                value = left(scopes, run)
+                if type(value) is int and value.bit_length() < 64:
+                    return value + change
+                return _located(node, operate, run, value, literal)
+
+            return count
+        self._needs_run |= node.operator in ("+", "*", "%")
+        return lambda scopes, run: _located(node, operate, run, left(scopes, run), right(scopes, run))
+
+    def _comparison(self, node: nodes.Compare) -> Evaluate:
+        self.steps += 2 * len(node.ops)
+        first = self.compile(node.expr)
+        links = [(COMPARISONS[COMPARISON_SYMBOLS[link.op]], self.compile(link.expr)) for link in node.ops]
+        # Against a literal, the work is no more than one pass over the other side.
+        self._needs_run |= not all(isinstance(link.expr, nodes.Const) for link in node.ops)
+
+        def evaluate(scopes: Scopes, run: Run) -> bool:
+            left = first(scopes, run)
+            for holds, operand in links:
+                right = operand(scopes, run)
+                if not _located(node, holds, run, left, right):
+                    return False
+                left = right
+            return True
+
+        return evaluate
+
+    def _call(self, node: nodes.Call) -> Evaluate:
+        if isinstance(node.node, nodes.Name) and node.node.name == "range":
+            if _keywords(node) or not 1 <= len(node.args) <= 3:
+                raise ExpressionError("range takes a stop, or a start, a stop and perhaps a step")
+            return self._apply(node, bounded_range, node.args)
+        name = getattr(node.node, "attr", None) or getattr(node.node, "name", "")
+        hint = f"; use the filter: … | {name}" if name in FILTERS else did_you_mean(name, ["range"])
+        raise ExpressionError(
+            f"{path_of(node.node)} cannot be called: there are no methods, and no functions but range{hint}"
+        )
+
+    def _filter_or_test(self, node: nodes.Filter | nodes.Test) -> Evaluate:
+        assert node.node is not None, "only {% filter %} has a filter without a value"
+        is_filter, keywords = isinstance(node, nodes.Filter), _keywords(node)
+        check_call("filter" if is_filter else "test", node.name, list(map(_literal, node.args)), keywords)
+        if node.name in (_DEFAULTS if is_filter else ("defined", "undefined")):
+            value, answer = self._optional(node.node), node.name == "defined"
+            if is_filter:
+                return self._default(
+                    value, dict(zip(("default_value", "boolean"), node.args, strict=False)) | keywords
+                )
+            return lambda scopes, run: (value(scopes, run) is not _UNDEFINED) is answer
+        function = (FILTERS if is_filter else TESTS)[node.name]
+        if keywords:
+            function = partial(_with_keywords, function, tuple(keywords))
+        return self._apply(node, function, [node.node, *node.args, *keywords.values()])
+
+    def _optional(self, node: nodes.Expr) -> Evaluate:
+        """Gives `_UNDEFINED` where a look-up finds nothing. A calculation on a missing name stays an error."""
+        value = self.compile(node)
+        looks_up = isinstance(node, nodes.Name | nodes.Getattr | nodes.Getitem | nodes.CondExpr)
+        if not looks_up and not (isinstance(node, nodes.Filter) and node.name in _MAY_BE_UNDEFINED):
+            return value
+
+        def evaluate(scopes: Scopes, run: Run) -> Value:
+            try:
+                return value(scopes, run)
+            except Undefined:
+                run.spend(10)
+                return _UNDEFINED
+
+        return evaluate
+
+    def _default(self, value: Evaluate, arguments: dict[str, nodes.Expr]) -> Evaluate:
+        fallback = self.compile(arguments.get("default_value", nodes.Const("")))
+        also_if_false = self.compile(arguments.get("boolean", nodes.Const(False)))
+
+        def evaluate(scopes: Scopes, run: Run) -> Value:
+            found = value(scopes, run)
+            if found is _UNDEFINED or (not found and also_if_false(scopes, run)):
+                return fallback(scopes, run)
+            return found
+
+        return evaluate
+
+    def _apply(
+        self, node: nodes.Node, function: Callable[..., Value], operands: Sequence[nodes.Node]
+    ) -> Evaluate:
+        self.steps += CALL_STEPS
+        self._needs_run = True
+        compiled = [self.compile(operand) for operand in operands]
+        if len(compiled) == 1:
+            only = compiled[0]
+            return lambda scopes, run: _located(node, function, run, only(scopes, run))
+        return lambda scopes, run: _located(node, function, run, *[each(scopes, run) for each in compiled])
+
+
+_UNDEFINED = object()
+
+
+def _located(node: nodes.Node, function: Callable[..., Value], run: Run, *operands: Value) -> Value:
+    """Calls the function, and says in its errors where they arose."""
+    try:
+        return function(run, *operands)
+    except Undefined as error:
+        raise error.within(path_of(node)) from None
+    except ExpressionError as error:
+        raise ExpressionError(f"{path_of(node)}: {error}") from None
+
+
+def _constant(value: Value) -> Evaluate:
+    return lambda scopes, run: value
+
+
+def _literal(node: nodes.Node) -> Value:
+    return node.value if isinstance(node, nodes.Const) else None
+
+
+def _object(run: Run, *keys_and_values: Value) -> Value:
+    return dict(zip(map(need_text, keys_and_values[::2]), keys_and_values[1::2], strict=True))
+
+
+def _keywords(node: nodes.Filter | nodes.Test | nodes.Call) -> dict[str, nodes.Expr]:
+    if node.dyn_args or node.dyn_kwargs:
+        raise ExpressionError("arguments cannot be unpacked with * or **")
+    keywords = {keyword.key: keyword.value for keyword in node.kwargs if isinstance(keyword, nodes.Keyword)}
+    if len(keywords) < len(node.kwargs):
+        raise ExpressionError("an argument is given twice")
+    return keywords
+
+
+def _with_keywords(
+    function: Callable[..., Value], names: tuple[str, ...], run: Run, *operands: Value
+) -> Value:
+    return function(run, *operands[: -len(names)], **dict(zip(names, operands[-len(names) :], strict=True)))

@@ -1,0 +1,72 @@
+"""What can go wrong. Messages name kinds and paths, since a cut-off sensitive value could not be masked."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+from wfcore.values import Value, kind_of
+
+EXHAUSTED = (RecursionError, MemoryError)
+"""What Python raises when a caller is already short of stack or memory."""
+
+
+class ExpressionError(Exception):
+    """A source that cannot be compiled, or an evaluation that failed."""
+
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(message)
+        self.line = line
+        """For a compile error, the line within the source, counted from 0."""
+
+
+class Undefined(ExpressionError):
+    """The one error that `default` and `is defined` take for an answer."""
+
+    def __init__(self, message: str, wanted: str = "", known: tuple[Collection[str], ...] = ()) -> None:
+        super().__init__(message)
+        self._wanted = wanted
+        self._known = known
+
+    def __str__(self) -> str:
+        # Most of these are caught unread, so the search for a spelling waits until here.
+        return super().__str__() + did_you_mean(self._wanted, *self._known)
+
+    def within(self, path: str) -> "Undefined":
+        return Undefined(f"{path}: {self.args[0]}", self._wanted, self._known)
+
+
+def did_you_mean(wanted: str, *known: Collection[str]) -> str:
+    names = [name for group in known if len(group) <= 1000 for name in group if len(name) <= 60]
+    close = get_close_matches(wanted, names, n=1) if 0 < len(wanted) <= 60 else []
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def mismatch(wanted: str, value: Value) -> ExpressionError:
+    return ExpressionError(f"expected {wanted}, not {kind_of(value)}")
+
+
+def exhausted(error: BaseException) -> ExpressionError:
+    return ExpressionError("nested too deeply" if isinstance(error, RecursionError) else "out of memory")
+
+
+def need_text(value: Value) -> str:
+    if type(value) is not str:
+        raise mismatch("text", value)
+    return value
+
+
+def need_integer(value: Value) -> int:
+    if type(value) is not int:
+        raise mismatch("an integer", value)
+    return value
+
+
+def need_list(value: Value) -> list[Value]:
+    if type(value) is not list:
+        raise mismatch("a list", value)
+    return value
+
+
+def need_object(value: Value) -> dict[str, Value]:
+    if type(value) is not dict:
+        raise mismatch("an object", value)
+    return value

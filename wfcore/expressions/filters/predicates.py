@@ -1,0 +1,70 @@
+"""The tests that follow `is`."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+from wfcore.expressions.arithmetic import modulo
+from wfcore.expressions.budget import Run
+from wfcore.expressions.comparing import COMPARISONS
+from wfcore.expressions.errors import need_integer, need_text
+from wfcore.values import Value
+
+
+def _of_kind(*kinds: type) -> Callable[[Run, Value], bool]:
+    return lambda run, value: type(value) in kinds
+
+
+def _on_text(holds: Callable[[str], bool]) -> Callable[[Run, Value], bool]:
+    def test(run: Run, value: Value) -> bool:
+        run.read(value)
+        return holds(need_text(value))
+
+    return test
+
+
+def _with_affix(holds: Callable[[str, str], bool]) -> Callable[[Run, Value, Value], bool]:
+    def test(run: Run, value: Value, text: Value) -> bool:
+        run.read(text)
+        return holds(need_text(value), need_text(text))
+
+    return test
+
+
+_COMPARISON_NAMES = {
+    "==": ("eq", "equalto"),
+    "!=": ("ne",),
+    "<": ("lt", "lessthan"),
+    "<=": ("le",),
+    ">": ("gt", "greaterthan"),
+    ">=": ("ge",),
+    "in": (),
+}
+
+TESTS: dict[str, Callable[..., Value]] = {
+    **{name: COMPARISONS[symbol] for symbol, names in _COMPARISON_NAMES.items() for name in (symbol, *names)},
+    "boolean": _of_kind(bool),
+    "decimal": _of_kind(Decimal),
+    # A value that reaches a test is defined. Where one may be missing, the caller answers these two.
+    "defined": lambda run, value: True,
+    "undefined": lambda run, value: False,
+    "divisibleby": lambda run, value, num: not modulo(run, value, num),
+    "endingwith": _with_affix(str.endswith),
+    "even": lambda run, value: not need_integer(value) & 1,
+    "false": lambda run, value: value is False,
+    "float": _of_kind(float),
+    "integer": _of_kind(int),
+    "iterable": _of_kind(list, dict, str),
+    "list": _of_kind(list),
+    "lower": _on_text(str.islower),
+    "mapping": _of_kind(dict),
+    "none": _of_kind(type(None)),
+    "null": _of_kind(type(None)),
+    "number": _of_kind(int, float, Decimal),
+    "object": _of_kind(dict),
+    "odd": lambda run, value: bool(need_integer(value) & 1),
+    "sequence": _of_kind(list, dict, str),
+    "startingwith": _with_affix(str.startswith),
+    "string": _of_kind(str),
+    "true": lambda run, value: value is True,
+    "upper": _on_text(str.isupper),
+}

@@ -1,0 +1,60 @@
+"""The binary operators, of which `+`, `*` and `%` also take text or lists, and `range`."""
+
+from wfcore.expressions import arithmetic
+from wfcore.expressions.budget import Run, check_size
+from wfcore.expressions.errors import ExpressionError, need_integer
+from wfcore.expressions.printf import printf
+from wfcore.values import Value
+
+MAX_RANGE = 1_000_000
+
+
+def _plus(run: Run, left: Value, right: Value) -> Value:
+    kind = type(left)
+    if (kind is not str and kind is not list) or kind is not type(right):
+        return arithmetic.add(run, left, right)
+    check_size(len(left) + len(right))
+    run.read(left)
+    run.read(right)
+    return left + right
+
+
+def _times(run: Run, left: Value, right: Value) -> Value:
+    repeated, count = (right, left) if type(left) is int else (left, right)
+    if type(count) is not int or (type(repeated) is not str and type(repeated) is not list):
+        return arithmetic.multiply(run, left, right)
+    count = max(count, 0) if repeated else 0
+    check_size(len(repeated) * count * (2 if type(repeated) is list else 1))
+    result = repeated * count
+    run.read(result)
+    return result
+
+
+def _percent(run: Run, left: Value, right: Value) -> Value:
+    if type(left) is not str:
+        return arithmetic.modulo(run, left, right)
+    return printf(run, left, right if type(right) is list else [right], right if type(right) is dict else {})
+
+
+OPERATORS: dict[str, arithmetic.Operator] = {
+    "+": _plus,
+    "-": arithmetic.subtract,
+    "*": _times,
+    "/": arithmetic.divide,
+    "//": arithmetic.floor_divide,
+    "%": _percent,
+    "**": arithmetic.power,
+}
+
+
+def bounded_range(run: Run, *arguments: Value) -> list[int]:
+    bounds = [need_integer(argument) for argument in arguments]
+    if bounds[2:] == [0]:
+        raise ExpressionError("the step cannot be 0")
+    if max(map(abs, bounds)) >= arithmetic.SMALL:
+        raise arithmetic.out_of_range()
+    numbers = range(*bounds)
+    if numbers[MAX_RANGE:]:
+        raise ExpressionError(f"the result is too large: the limit is {MAX_RANGE:,} numbers")
+    run.spend(2 * len(numbers))
+    return list(numbers)

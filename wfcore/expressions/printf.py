@@ -1,0 +1,72 @@
+"""`%` formats. Python's own would take a decimal through a float, print reprs and accept any width."""
+
+import re
+from collections.abc import Mapping, Sequence
+from decimal import ROUND_DOWN
+
+from wfcore.expressions.arithmetic import need_number, rounded
+from wfcore.expressions.budget import Run, as_text, check_size
+from wfcore.expressions.errors import ExpressionError, need_integer
+from wfcore.values import Value
+
+_PLACEHOLDER = re.compile(
+    r"%(?:\((?P<name>[^()%]*+)\))?(?P<flags>[-+ 0,]*+)(?P<width>[0-9]*+)(?:\.(?P<places>[0-9]++))?(?P<type>.?)"
+)
+
+
+def printf(run: Run, pattern: str, positional: Sequence[Value], named: Mapping[str, Value]) -> str:
+    run.read(pattern)
+    used, size = 0, len(pattern)
+
+    def fill(placeholder: re.Match[str]) -> str:
+        nonlocal used, size
+        run.spend(30)
+        if placeholder[0] == "%%":
+            return "%"
+        if (name := placeholder["name"]) is not None:
+            if name not in named:
+                raise ExpressionError("the format names a value that is not given")
+            value = named[name]
+        elif used < len(positional):
+            value, used = positional[used], used + 1
+        else:
+            raise ExpressionError("the format has more placeholders than values; write %% for a percent sign")
+        text = _formatted(run, placeholder, value)
+        size += len(text)
+        check_size(size)
+        return text
+
+    result = _PLACEHOLDER.sub(fill, pattern)
+    if used < len(positional) and not named:
+        raise ExpressionError("the format has fewer placeholders than values")
+    run.read(result)
+    return result
+
+
+def _count(digits: str) -> int:
+    count = int(digits[:12] or 0)
+    check_size(count)
+    return count
+
+
+def _formatted(run: Run, placeholder: re.Match[str], value: Value) -> str:
+    flags, kind, width = placeholder["flags"], placeholder["type"], _count(placeholder["width"])
+    places = None if placeholder["places"] is None else _count(placeholder["places"].lstrip("0"))
+    sign = "+" if "+" in flags else " " if " " in flags else ""
+    grouping = "," if "," in flags else ""
+    if kind == "s":
+        text = as_text(run, value)[:places]
+    elif kind in ("d", "i", "f"):
+        run.read(need_number(value))
+        number = (
+            rounded(value, 6 if places is None else places) if kind == "f" else rounded(value, 0, ROUND_DOWN)
+        )
+        run.read(number)
+        text = f"{number:{sign}{grouping}f}"
+    elif kind in ("x", "X", "o"):
+        text = f"{need_integer(value):{sign}{kind}}"
+    else:
+        raise ExpressionError("a placeholder must be %s, %d, %f, %x, %X or %o; write %% for a percent sign")
+    if "-" in flags:
+        return text.ljust(width)
+    return text.zfill(width) if "0" in flags and kind != "s" else text.rjust(width)

@@ -1,0 +1,104 @@
+"""Source text to Jinja's tree, and a node back to the short path that messages show."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from jinja2 import Environment, TemplateSyntaxError, nodes
+from jinja2.lexer import describe_token
+from jinja2.parser import Parser
+
+from wfcore.expressions.errors import ExpressionError, did_you_mean
+from wfcore.values import MAX_DIGITS
+
+_Node = TypeVar("_Node", bound=nodes.Node)
+
+_ENVIRONMENT = Environment(keep_trailing_newline=True)
+_STATEMENTS = ("if", "for")
+_ENDINGS = ("elif", "else", "endif", "endfor", "endraw")
+_LONGEST_PATH = 100
+
+COMPARISON_SYMBOLS = {
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "lteq": "<=",
+    "gt": ">",
+    "gteq": ">=",
+    "in": "in",
+    "notin": "not in",
+}
+
+
+class _Parser(Parser):
+    def parse_statement(self) -> nodes.Node | list[nodes.Node]:
+        token = self.stream.current
+        if token.type == "name" and token.value not in (*_STATEMENTS, *_ENDINGS):
+            hint = did_you_mean(token.value, _STATEMENTS, _ENDINGS)
+            self.fail(f"{{% {token.value} %}} is not supported, only if, for and raw{hint}", token.lineno)
+        return super().parse_statement()
+
+    def parse_whole_expression(self) -> nodes.Expr:
+        if self.stream.eos:
+            self.fail("the expression is empty")
+        node = self.parse_expression()
+        if not self.stream.eos:
+            hint = "; compare with ==" if self.stream.current.type == "assign" else ""
+            self.fail(f"unexpected {describe_token(self.stream.current)!r} after the expression{hint}")
+        return node
+
+
+def parse_expression(source: str) -> nodes.Expr:
+    if source.startswith("{{"):
+        raise ExpressionError("this is an expression already: write it without {{ }}")
+    return _parse(source, "variable", _Parser.parse_whole_expression)
+
+
+def parse_template(source: str) -> list[nodes.Node]:
+    return _parse(source, None, _Parser.parse).body
+
+
+def _parse(source: str, state: str | None, rule: Callable[[_Parser], _Node]) -> _Node:
+    try:
+        return rule(_Parser(_ENVIRONMENT, source, state=state))
+    except TemplateSyntaxError as error:
+        raise ExpressionError(f"syntax error: {error.message}", error.lineno - 1) from None
+    except (ValueError, SyntaxError):  # The lexer hands numerals to Python unchecked.
+        raise ExpressionError(
+            f"syntax error: a number needs the digits 0 to 9, at most {MAX_DIGITS}"
+        ) from None
+
+
+def path_of(node: nodes.Node | None, levels: int = 8) -> str:
+    """The node about as it was written, with `…` for what would not help to find it."""
+    if node is None or levels == 0:
+        return "…"
+
+    def inner(child: nodes.Node | None) -> str:
+        path = path_of(child, levels - 1)
+        return f"({path})" if isinstance(child, nodes.BinExpr | nodes.Compare | nodes.Concat) else path
+
+    path = "…"
+    if isinstance(node, nodes.Name):
+        path = node.name
+    elif isinstance(node, nodes.Const):
+        path = "null" if node.value is None else repr(node.value)
+        path = path.lower() if type(node.value) is bool else path
+    elif isinstance(node, nodes.Getattr):
+        path = f"{inner(node.node)}.{node.attr}"
+    elif isinstance(node, nodes.Getitem):
+        path = f"{inner(node.node)}[{path_of(node.arg, levels - 1)}]"
+    elif isinstance(node, nodes.Filter | nodes.Test):
+        path = f"{inner(node.node)} {'|' if isinstance(node, nodes.Filter) else 'is'} {node.name}"
+    elif isinstance(node, nodes.BinExpr):
+        path = f"{inner(node.left)} {node.operator} {inner(node.right)}"
+    elif isinstance(node, nodes.UnaryExpr):
+        path = f"{node.operator.replace('not', 'not ')}{inner(node.node)}"
+    elif isinstance(node, nodes.Compare):
+        path = f"{inner(node.expr)} {COMPARISON_SYMBOLS[node.ops[0].op]} {inner(node.ops[0].expr)}"
+    elif isinstance(node, nodes.Concat):
+        path = f"{inner(node.nodes[0])} ~ …"
+    elif isinstance(node, nodes.Call):
+        path = f"{inner(node.node)}(…)"
+    elif isinstance(node, nodes.List | nodes.Tuple | nodes.Dict):
+        path = "{…}" if isinstance(node, nodes.Dict) else "[…]"
+    return path if len(path) <= _LONGEST_PATH else f"…{path[-_LONGEST_PATH:]}"

@@ -1,0 +1,141 @@
+"""Compiled expressions and templates. Jinja is imported by the first source that needs its parser."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import TypeVar
+
+from attrs import field, frozen
+
+from wfcore.expressions import lookups
+from wfcore.expressions.budget import UNMETERED, Run
+from wfcore.expressions.errors import EXHAUSTED, ExpressionError, exhausted
+from wfcore.expressions.lookups import Evaluate, Scopes
+from wfcore.expressions.writer import Emit, Hole, Writer
+from wfcore.values import Value
+
+_Compiled = TypeVar("_Compiled")
+_Writer = TypeVar("_Writer", bound=Writer)
+
+_JINJA_SYNTAX = re.compile(r"\{[{%#]")
+_PLAIN_PATH = re.compile(
+    r"(?!(?:now|null|not|[nN]one|[tT]rue|[fF]alse)\b)[a-zA-Z_]\w*(?:\.[a-zA-Z_]\w*){0,7}", re.ASCII
+)
+
+
+@frozen
+class Expression:
+    """Two are equal when their sources are."""
+
+    source: str
+    _evaluate: Evaluate = field(eq=False, repr=False)
+    _metered: bool = field(eq=False, repr=False)
+
+    def evaluate(self, scopes: Scopes, now: datetime) -> Value:
+        try:
+            if not self._metered:
+                return self._evaluate(scopes, UNMETERED)
+            run = Run(now)
+            return run.admit(self._evaluate(scopes, run))
+        except EXHAUSTED as error:
+            raise exhausted(error) from None
+
+    def holds(self, scopes: Scopes, now: datetime) -> bool:
+        return bool(self.evaluate(scopes, now))
+
+    def __reduce__(self) -> tuple[Callable[[str], "Expression"], tuple[str]]:
+        return compile_expression, (self.source,)
+
+
+@frozen
+class Template:
+    """Two are equal when their sources are."""
+
+    source: str
+    constant: str | None = field(eq=False, repr=False)
+    """The trimmed text, if it has no Jinja syntax."""
+    lone: Expression | None = field(eq=False, repr=False)
+    """The expression, if the template is exactly one `{{ }}`."""
+    _emit: Emit = field(eq=False, repr=False)
+
+    def evaluate(self, scopes: Scopes, now: datetime) -> Value:
+        """Exactly one `{{ }}` keeps its value's type; all else is text."""
+        lone = self.lone
+        return self.text(scopes, now) if lone is None else lone.evaluate(scopes, now)
+
+    def text(self, scopes: Scopes, now: datetime) -> str:
+        return self.write_to(Writer(now), scopes).written() if self.constant is None else self.constant
+
+    def write_to(self, writer: _Writer, scopes: Scopes) -> _Writer:
+        try:
+            self._emit(scopes, writer)
+        except EXHAUSTED as error:
+            raise exhausted(error) from None
+        return writer
+
+    def __reduce__(self) -> tuple[Callable[[str], "Template"], tuple[str]]:
+        return compile_template, (self.source,)
+
+
+def compile_expression(source: str) -> Expression:
+    """Raises `ExpressionError` for all that can be known to be wrong without the values."""
+    return _compile(source, _expression)
+
+
+def compile_template(source: str) -> Template:
+    """Raises `ExpressionError` for all that can be known to be wrong without the values."""
+    return _compile(source, _template)
+
+
+def _compile(source: str, build: Callable[[str, str], _Compiled]) -> _Compiled:
+    try:
+        return build(source, source.strip())
+    except EXHAUSTED as error:
+        raise exhausted(error) from None
+    except ExpressionError as error:
+        error.line += source.count("\n", 0, len(source) - len(source.lstrip()))
+        raise
+
+
+def _plain_path(text: str) -> Evaluate | None:
+    """Most sources are a bare `order.id`, which needs no parser."""
+    if not _PLAIN_PATH.fullmatch(text):
+        return None
+    path, *keys = text.split(".")
+    evaluate = lookups.variable(path)
+    for key in keys:
+        path = f"{path}.{key}"
+        evaluate = lookups.member(evaluate, key, path)
+    return evaluate
+
+
+def _expression(source: str, text: str) -> Expression:
+    if look_up := _plain_path(text):
+        return Expression(source, look_up, False)
+
+    from wfcore.expressions.compiler import Compiler
+    from wfcore.expressions.syntax import parse_expression
+
+    compiler = Compiler()
+    return Expression(source, compiler.compile(parse_expression(text)), compiler.metered)
+
+
+def _template(source: str, text: str) -> Template:
+    if not _JINJA_SYNTAX.search(text):
+        return Template(source, text, None, lambda scopes, writer: writer.literal(text))
+    inside = text[2:-2].strip()
+    if text.startswith("{{") and text.endswith("}}") and (look_up := _plain_path(inside)):
+        hole = Hole(inside)
+        lone = Expression(inside, look_up, False)
+        return Template(
+            source, None, lone, lambda scopes, writer: writer.value(look_up(scopes, writer.run), hole)
+        )
+
+    from wfcore.expressions.compiler import Compiler
+    from wfcore.expressions.statements import compile_block, lone_expression
+    from wfcore.expressions.syntax import parse_template
+
+    body, compiler = parse_template(text), Compiler()
+    node = lone_expression(body)
+    expression = Expression(inside, compiler.compile(node), compiler.metered) if node else None
+    return Template(source, None, expression, compile_block(compiler, body))
