@@ -128,9 +128,7 @@ def write(dialect: Dialect, change: Change, *, arrays: bool = False) -> str:
 
 
 @_cached
-def _write(
-    dialect: Dialect, kind: type[Change], table: Table[Any], columns: tuple[str, ...], arrays: bool
-) -> str:
+def _write(dialect: Dialect, kind: type, table: Table[Any], columns: tuple[str, ...], arrays: bool) -> str:
     target, names, width = dialect.prefix + table.name, _names(table, columns), len(table.key)
     cells = [f"{dialect.mark}{number}" for number in range(1, len(columns) + 1)]
     match, given = "{} = {}", ""

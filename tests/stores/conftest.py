@@ -1,0 +1,13 @@
+from contextlib import closing
+
+import pytest
+
+from wfcore_adapters.stores import open_store
+
+pytest.register_assert_rewrite("wfcore_adapters.stores.contract")
+
+
+@pytest.fixture
+def store(db_url):
+    with closing(open_store(db_url)) as store:
+        yield store
