@@ -41,7 +41,7 @@ def _with_decimals(value: Value, indent: int | None, level: int) -> str:
 
 def decimal_text(number: Decimal) -> str:
     """Plain digits, as people write amounts, unless that would take a long run of zeros."""
-    return f"{number:f}" if abs(number.adjusted()) <= 40 else str(number)
+    return f"{number:f}" if abs(number.adjusted()) <= 40 else f"{number:E}"
 
 
 def from_json(text: str | bytes, name: str, limits: Limits = DEFAULT_LIMITS) -> Value:

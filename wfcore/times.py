@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from decimal import Context, Decimal, localcontext
 from typing import TypeAlias
 
 Micros: TypeAlias = int
@@ -27,6 +27,8 @@ _IN_ISO = re.compile(
     rf"P(?:{_NUMBER}W)?(?:{_NUMBER}D)?(?:T(?=[0-9])(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?)?"
 )
 _UNITS = (7 * DAY, DAY, HOUR, MINUTE, SECOND)
+# The host may have given its threads any precision and any traps.
+_ARITHMETIC = Context(prec=60, Emin=-999, Emax=999, traps=[])
 
 
 def to_micros(time: datetime) -> Micros:
@@ -54,24 +56,29 @@ def parse_time(written: object) -> datetime:
 
 def parse_duration(written: object) -> Micros:
     """Reads seconds (`90`), units (`1h30m`), ISO 8601 (`PT5M`) or a timedelta. Raises `ValueError`."""
-    length: Decimal | None = None
-    if isinstance(written, timedelta):
-        length = Decimal(written // _MICROSECOND)
-    elif isinstance(written, int | float | Decimal) and not isinstance(written, bool):
-        seconds = Decimal(str(written))
-        length = max(min(seconds, Decimal(LONGEST)), Decimal(-1)) * SECOND if seconds.is_finite() else None
-    elif isinstance(written, str):
-        text = written.strip()
-        found = _IN_UNITS.fullmatch(text + "s" if re.fullmatch(_NUMBER, text) else text)
-        found = found or _IN_ISO.fullmatch(text)
-        if found and any(found.groups()):
-            amounts = zip(found.groups("0"), _UNITS, strict=True)
-            length = sum((Decimal(amount) * unit for amount, unit in amounts), Decimal())
+    with localcontext(_ARITHMETIC):
+        length = _length_of(written)
     if length is None or length < 0:
         raise ValueError(f"{written!r:.80} is not a duration such as 90, 5m, 1h30m, 2d or PT5M")
     if length > LONGEST:
         raise ValueError(f"the duration {written!r:.80} is longer than 100 years")
     return round(length)
+
+
+def _length_of(written: object) -> Decimal | None:
+    if isinstance(written, timedelta):
+        return Decimal(written // _MICROSECOND)
+    if isinstance(written, int | float | Decimal) and not isinstance(written, bool):
+        seconds = Decimal(str(written))
+        return max(min(seconds, Decimal(LONGEST)), Decimal(-1)) * SECOND if seconds.is_finite() else None
+    if isinstance(written, str):
+        text = written.strip()
+        found = _IN_UNITS.fullmatch(text + "s" if re.fullmatch(_NUMBER, text) else text)
+        found = found or _IN_ISO.fullmatch(text)
+        if found and any(found.groups()):
+            amounts = zip(found.groups("0"), _UNITS, strict=True)
+            return sum((Decimal(amount) * unit for amount, unit in amounts), Decimal())
+    return None
 
 
 def duration_text(length: Micros) -> str:

@@ -15,7 +15,7 @@ from wfcore.values import Value, kind_of
 _MAX_MAILBOX = 998
 _MAX_ADDRESS = 254
 
-_TOKEN = re.compile(r'\\.?|[",<>]|[^\\",<>]+', re.DOTALL)
+_TOKEN = re.compile(r'\\.?|[",;<>]|[^\\",;<>]+', re.DOTALL)
 _ATOM = r'[^\s()<>\[\]:;@\\,."]+'
 _LABEL = r"[^\s\x00-\x2c./:-@\[-^`{-\x7f]+"
 _ADDRESS = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@(?:{_LABEL}(?:\.{_LABEL})*|\[[\w:.]+\])")
@@ -70,6 +70,7 @@ class _AddressWriter(Writer):
         # The text before, within and after the author's angle brackets, as far as they have come.
         self._sections = [""]
         self._quoted = False
+        self._has_bare_address = False
         self._list: list[Value] | None = None
 
     def _append(self, written: str, meant: str) -> None:
@@ -86,12 +87,13 @@ class _AddressWriter(Writer):
                 self._append(token, "")
             elif self._quoted:
                 self._append(token, token.removeprefix("\\"))
-            elif token == ",":
+            elif token in (",", ";"):
                 self.end_entry()
             elif (token, len(self._sections)) in (("<", 1), (">", 2)):
                 self._append(token, "")
                 self._sections.append("")
             else:
+                self._has_bare_address |= "@" in token and len(self._sections) == 1
                 self._append(token, token)
 
     def value(self, value: Value, hole: Hole) -> None:
@@ -111,6 +113,8 @@ class _AddressWriter(Writer):
         if self._quoted or len(self._sections) == 2 or "".join(self._sections[2:]).strip():
             raise _malformed(written)
         if len(self._sections) == 3:
+            if self._has_bare_address:  # A comma was forgotten, and a recipient would become part of a name.
+                raise _malformed(written)
             self._add(_mailbox(self._sections[0], self._sections[1], written))
         else:
             for text in [written] if self._list is None else self._list:

@@ -111,8 +111,9 @@ def _operator(
             raise ExpressionError("division by zero") from None
         except ArithmeticError:
             raise out_of_range() from None
-        run.read(in_range(result))
-        return in_range(result)
+        result = in_range(result)
+        run.read(result)
+        return result
 
     return calculate
 
@@ -133,9 +134,10 @@ def _floor_divmod(left: Decimal, right: Decimal) -> tuple[Decimal, Decimal]:
 
 
 def _plain_power(base: Value, exponent: Value) -> Value:
-    if type(base) is int and type(exponent) is int and (base.bit_length() - 1) * exponent > 4 * MAX_DIGITS:
-        if base and exponent > 0:
-            raise out_of_range()
+    whole = type(base) is int and type(exponent) is int and exponent > 0
+    # A digit takes less than four bits, so past this the result is not worth working out.
+    if whole and (base.bit_length() - 1) * exponent > 4 * MAX_DIGITS:
+        raise out_of_range()
     return base**exponent
 
 

@@ -56,7 +56,7 @@ def contained(run: Run, part: Value, whole: Value) -> bool:
 
 
 def identity(value: Value) -> Hashable:
-    """A key that equal values share. Numbers become text, since their own hashes are easily made to collide."""
+    """A key that equal values share. Numbers become text, whose hashes cannot be made to collide."""
     kind = type(value)
     if kind is list:
         return ("list", *map(identity, value))
@@ -69,7 +69,7 @@ def identity(value: Value) -> Hashable:
 
 
 def orderable(run: Run, values: list[Value]) -> list[Value]:
-    """Stand-ins for the values that Python orders rightly: all text, all numbers, or lists of those by position."""
+    """Stand-ins that Python orders rightly: all text, all numbers, or lists of those by position."""
     kinds = set(map(type, values))
     if kinds <= {str} or (len(kinds) == 1 and kinds <= {*NUMBERS, bool}):
         return values

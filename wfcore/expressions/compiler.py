@@ -161,9 +161,7 @@ class Compiler:
             return self._apply(node, bounded_range, node.args)
         name = getattr(node.node, "attr", None) or getattr(node.node, "name", "")
         hint = f"; use the filter: … | {name}" if name in FILTERS else did_you_mean(name, ["range"])
-        raise ExpressionError(
-            f"{path_of(node.node)} cannot be called: there are no methods, and no functions but range{hint}"
-        )
+        raise ExpressionError(f"{path_of(node.node)} cannot be called, only range can{hint}")
 
     def _filter_or_test(self, node: nodes.Filter | nodes.Test) -> Evaluate:
         assert node.node is not None, "only {% filter %} has a filter without a value"

@@ -10,7 +10,8 @@ from wfcore.expressions.errors import ExpressionError, need_integer
 from wfcore.values import Value
 
 _PLACEHOLDER = re.compile(
-    r"%(?:\((?P<name>[^()%]*+)\))?(?P<flags>[-+ 0,]*+)(?P<width>[0-9]*+)(?:\.(?P<places>[0-9]++))?(?P<type>.?)"
+    r"%(?:\((?P<name>[^()%]*+)\))?(?P<flags>[-+ 0,]*+)"
+    r"(?P<width>[0-9]*+)(?:\.(?P<places>[0-9]++))?(?P<type>.?)"
 )
 
 
@@ -44,7 +45,7 @@ def printf(run: Run, pattern: str, positional: Sequence[Value], named: Mapping[s
 
 
 def _count(digits: str) -> int:
-    count = int(digits[:12] or 0)
+    count = int(digits[:12] or "0")
     check_size(count)
     return count
 

@@ -1,4 +1,4 @@
-"""Where a template's output goes. A destination overrides how the author's text and the values are written."""
+"""Where a template's output goes. Each destination overrides how literal text and values are written."""
 
 from collections.abc import Callable
 from datetime import datetime

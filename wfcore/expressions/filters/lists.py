@@ -35,7 +35,7 @@ def attributes(run: Run, values: Value, attribute: Value, default: Value = ABSEN
         (key, int(key) if len(key) < 10 and key.removeprefix("-").isdecimal() else None)
         for key in path.split(".")
     ]
-    found = []
+    found: list[Value] = []
     for value in elements:
         for key, position in keys:
             if type(value) is dict and key in value:

@@ -87,7 +87,7 @@ _signature = cache(signature)
 
 
 def check_call(kind: str, name: str, literals: Sequence[Value], keywords: Collection[str]) -> None:
-    """Refuses what can never work. `literals` has each positional argument's value, where the source shows it."""
+    """Refuses what can never work. `literals` has the positional arguments, None for those computed."""
     functions = _FUNCTIONS if kind == "filter" else TESTS
     if name not in functions:
         raise ExpressionError(f"unknown {kind} {name!r}{did_you_mean(name, functions)}")

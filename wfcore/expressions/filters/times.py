@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import lru_cache
 
-from wfcore.expressions.budget import Run, check_size
+from wfcore.expressions.budget import Run
 from wfcore.expressions.errors import ExpressionError, need_text
 from wfcore.times import DAY, iso_text, parse_duration, parse_time
 from wfcore.values import Value
@@ -84,26 +86,24 @@ def _shift(sign: int) -> Callable[[Run, Value, Value], str]:
     return shift
 
 
-def _zone(run: Run, name: str) -> tzinfo:
+@lru_cache(maxsize=1024)
+def _zone(name: str) -> tzinfo:
     if name == "UTC":
         return UTC
     from zoneinfo import ZoneInfo
 
-    run.spend(40)
-    try:
-        if _ZONE.fullmatch(name):
+    # "localtime" is a file among the zones of many systems, and differs from one machine to the next.
+    if _ZONE.fullmatch(name) and name != "localtime":
+        with suppress(KeyError, ValueError, OSError):
             return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        pass
     raise ExpressionError("the zone is not a known one such as 'Europe/Berlin'")
 
 
 def _strftime(run: Run, value: Value, format: Value, zone: Value = "UTC") -> str:
     time, date_alone = _read(run, value)
-    place = _zone(run, need_text(zone))
+    place = _zone(need_text(zone))
     run.read(need_text(format))
     run.spend(10 * format.count("%"))
-    check_size(len(format))
 
     def fill(directive: re.Match[str]) -> str:
         name = directive[1].removeprefix("-")
