@@ -172,8 +172,11 @@ def divide(run: Run, left: Value, right: Value) -> Value:
 
 
 def power(run: Run, base: Value, exponent: Value) -> Value:
-    if type(exponent) in NUMBERS and not -_MAX_EXPONENT <= exponent <= _MAX_EXPONENT:
+    if not -_MAX_EXPONENT <= need_number(exponent) <= _MAX_EXPONENT:
         raise out_of_range()
     if type(base) is Decimal or type(exponent) is Decimal:
-        run.spend(2000)
+        # A whole power takes one long multiplication per bit of the exponent, any other a logarithm.
+        times = abs(int(exponent))
+        digits = min(len(str(need_number(base))) * (times + 1), MAX_DIGITS)
+        run.spend(digits * (times.bit_length() + 1) if exponent == int(exponent) else 1000)
     return _power(run, base, exponent)

@@ -180,7 +180,7 @@ class Compiler:
         return self._apply(node, function, [node.node, *node.args, *keywords.values()])
 
     def _optional(self, node: nodes.Expr) -> Evaluate:
-        """Gives `_UNDEFINED` where a look-up finds nothing. A calculation on a missing name stays an error."""
+        """Gives `_UNDEFINED` where a look-up finds nothing. Calculating with a gap stays an error."""
         value = self.compile(node)
         looks_up = isinstance(node, nodes.Name | nodes.Getattr | nodes.Getitem | nodes.CondExpr)
         if not looks_up and not (isinstance(node, nodes.Filter) and node.name in _MAY_BE_UNDEFINED):

@@ -14,14 +14,22 @@ from wfcore.values import Value, kind_of
 _WRITE_STEPS = 2
 
 
-def lone_expression(body: Sequence[nodes.Node]) -> nodes.Expr | None:
-    """The expression of a template that is exactly one `{{ }}`."""
+def compile_body(compiler: Compiler, body: Sequence[nodes.Node]) -> tuple[Emit, Evaluate | None]:
+    """What writes the template and, if it is exactly one `{{ }}`, what evaluates that."""
+    node = _lone_expression(body)
+    if node is None:
+        return _block(compiler, body, 0), None
+    value = compiler.compile(node)
+    return _block(compiler, body, 0) if isinstance(node, nodes.CondExpr) else _insertion(node, value), value
+
+
+def _lone_expression(body: Sequence[nodes.Node]) -> nodes.Expr | None:
     if len(body) != 1 or not isinstance(body[0], nodes.Output) or len(body[0].nodes) != 1:
         return None
     return None if isinstance(body[0].nodes[0], nodes.TemplateData) else body[0].nodes[0]
 
 
-def compile_block(compiler: Compiler, body: Sequence[nodes.Node], nesting: int = 0) -> Emit:
+def _block(compiler: Compiler, body: Sequence[nodes.Node], nesting: int) -> Emit:
     """A block pays for its own nodes each time that it is entered."""
     if nesting > MAX_NESTING:
         raise ExpressionError(f"nested too deeply: the limit is {MAX_NESTING} levels")
@@ -46,15 +54,18 @@ def _statement(compiler: Compiler, node: nodes.Node, nesting: int) -> Emit:
         return _loop(compiler, node, nesting)
     if isinstance(node, nodes.If):
         branches = [
-            (compiler.compile(branch.test), compile_block(compiler, branch.body, nesting))
+            (compiler.compile(branch.test), _block(compiler, branch.body, nesting))
             for branch in (node, *node.elif_)
         ]
-        return _choice(branches, compile_block(compiler, node.else_, nesting))
+        return _choice(branches, _block(compiler, node.else_, nesting))
     if isinstance(node, nodes.CondExpr):
         # Each side is a hole of its own, so that `a | safe if c else b` trusts only `a`.
-        branches = [(compiler.compile(node.test), compile_block(compiler, [node.expr1], nesting))]
-        return _choice(branches, compile_block(compiler, [node.expr2 or nodes.Const("")], nesting))
-    value = compiler.compile(node)
+        branches = [(compiler.compile(node.test), _block(compiler, [node.expr1], nesting))]
+        return _choice(branches, _block(compiler, [node.expr2 or nodes.Const("")], nesting))
+    return _insertion(node, compiler.compile(node))
+
+
+def _insertion(node: nodes.Node, value: Evaluate) -> Emit:
     hole = Hole(path_of(node), node.name if isinstance(node, nodes.Filter) else None)
     return lambda scopes, writer: writer.value(value(scopes, writer.run), hole)
 
@@ -96,10 +107,10 @@ def _loop(compiler: Compiler, node: nodes.For, nesting: int) -> Emit:
     source, before = compiler.compile(node.iter), compiler.steps
     test = compiler.compile(node.test) if node.test else None
     round_steps = compiler.steps - before + len(names) + 1
-    body = compile_block(compiler, node.body, nesting)
+    body = _block(compiler, node.body, nesting)
     wants_position = "loop" in compiler.names
     round_steps += 3 * wants_position
-    otherwise = compile_block(compiler, node.else_, nesting)
+    otherwise = _block(compiler, node.else_, nesting)
 
     def bind(scope: dict[str, Value], element: Value) -> None:
         if not unpacks:

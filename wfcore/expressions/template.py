@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import TypeVar
+from functools import lru_cache
+from typing import TypeVar, cast
 
 from attrs import field, frozen
 
@@ -17,6 +18,7 @@ from wfcore.values import Value
 _Compiled = TypeVar("_Compiled")
 _Writer = TypeVar("_Writer", bound=Writer)
 
+_LONGEST_REMEMBERED = 200
 _JINJA_SYNTAX = re.compile(r"\{[{%#]")
 _PLAIN_PATH = re.compile(
     r"(?!(?:now|null|not|[nN]one|[tT]rue|[fF]alse)\b)[a-zA-Z_]\w*(?:\.[a-zA-Z_]\w*){0,7}", re.ASCII
@@ -87,9 +89,17 @@ def compile_template(source: str) -> Template:
     return _compile(source, _template)
 
 
+@lru_cache(maxsize=1024)
+def _remembered(build: Callable[[str, str], object], source: str) -> object:
+    """Large definitions repeat their short sources, and what is compiled is immutable."""
+    return build(source, source.strip())
+
+
 def _compile(source: str, build: Callable[[str, str], _Compiled]) -> _Compiled:
     try:
-        return build(source, source.strip())
+        if len(source) > _LONGEST_REMEMBERED:
+            return build(source, source.strip())
+        return cast(_Compiled, _remembered(build, source))
     except EXHAUSTED as error:
         raise exhausted(error) from None
     except ExpressionError as error:
@@ -132,10 +142,9 @@ def _template(source: str, text: str) -> Template:
         )
 
     from wfcore.expressions.compiler import Compiler
-    from wfcore.expressions.statements import compile_block, lone_expression
+    from wfcore.expressions.statements import compile_body
     from wfcore.expressions.syntax import parse_template
 
-    body, compiler = parse_template(text), Compiler()
-    node = lone_expression(body)
-    expression = Expression(inside, compiler.compile(node), compiler.metered) if node else None
-    return Template(source, None, expression, compile_block(compiler, body))
+    compiler = Compiler()
+    emit, value = compile_body(compiler, parse_template(text))
+    return Template(source, None, Expression(inside, value, compiler.metered) if value else None, emit)

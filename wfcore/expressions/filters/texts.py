@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Callable
 
-from wfcore.expressions.budget import Run, as_text, check_size, join_as_text
+from wfcore.expressions.budget import Run, as_json, as_text, check_size, join_as_text
 from wfcore.expressions.errors import ExpressionError, mismatch, need_integer, need_text
 from wfcore.expressions.filters.lists import attributes
 from wfcore.expressions.printf import printf
@@ -95,10 +95,10 @@ def _join(run: Run, value: Value, d: Value = "", attribute: Value = None) -> str
 
 
 def _tojson(run: Run, value: Value, indent: Value = None) -> str:
-    run.spend(10)
-    run.read_all(value)
     if indent is None:
-        return to_json(value)
+        return as_json(run, value)
+    run.spend(50)
+    run.read_all(value)
     if not 0 <= need_integer(indent) <= _MAX_INDENT:
         raise ExpressionError(f"the indent must be from 0 to {_MAX_INDENT}")
     # Margins grow with depth, so their size is added up before they are written.
