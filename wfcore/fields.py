@@ -68,4 +68,6 @@ def _fit(value: Value, wanted: str) -> Value:
             whole = exact.adjusted() < MAX_DIGITS and exact == exact.to_integral_value()
             return int(exact) if whole else None
         return {"number": value, "decimal": exact}.get(wanted)
-    return value if {str: "string", bool: "boolean", list: "list", dict: "object"}.get(kind) == wanted else None
+    return (
+        value if {str: "string", bool: "boolean", list: "list", dict: "object"}.get(kind) == wanted else None
+    )

@@ -79,3 +79,8 @@ class Masker:
             else:
                 text = re.sub(rf"(?<!\w){re.escape(form)}(?!\w)", MASK, text)
         return text
+
+
+def shorten(text: str) -> str:
+    """Cuts a message to a length that people read. Mask first: half a secret is not recognised."""
+    return text if len(text) <= 2000 else text[:1999] + "…"

@@ -34,7 +34,7 @@ class InstanceRow(NamedTuple):
 
 
 class PartRow(NamedTuple):
-    """A piece of a large state. One that was removed stays, with an empty body, until the instance ends."""
+    """A piece of a large state. One that was removed stays with an empty body, so that readers learn of it."""
 
     instance_id: str
     name: str

@@ -1,0 +1,106 @@
+"""`dumps` and `loads`: a whole state as one text."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+from returns.result import Failure, Result, Success
+
+from wfcore.codec.records import converter, reader, writer
+from wfcore.codec.text import decode, encode
+from wfcore.problems import Problem
+from wfcore.state import ROOT, Frame, KeptSignal, State, Undo
+from wfcore.table import EMPTY, PagedTable
+
+FORMAT = 1
+
+TABLES: dict[str, Any] = {
+    "frames": Frame,
+    "items": Any,
+    "undos": Undo,
+    "signals": KeptSignal,
+    "signal_ids": tuple[str, ...],
+}
+"""The state's paged fields, and what each holds."""
+
+# Whatever a hook or the JSON reader raises for text that is not ours.
+DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class OtherFormat(ValueError):
+    pass
+
+
+def write_rows(table: str, entries: Iterable[tuple[int, Any]]) -> list[tuple[int, Any]]:
+    write = writer(TABLES[table])
+    return [(key, write(value)) for key, value in entries]
+
+
+def read_rows(table: str, rows: Iterable[tuple[int, Any]]) -> dict[int, Any]:
+    kind = TABLES[table]
+    read = reader(kind)
+    return {int(key): read(value, kind) for key, value in rows}
+
+
+@cache
+def _head_hooks() -> tuple[Callable[[State], dict[str, Any]], Callable[[Any, Any], State]]:
+    from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
+
+    omitted: Any = {name: override(omit=True) for name in (*TABLES, "context")}
+    given: Any = {name: override(struct_hook=lambda value, _: value) for name in TABLES}
+    write = make_dict_unstructure_fn(State, converter(), _cattrs_omit_if_default=True, **omitted)
+    return write, make_dict_structure_fn(State, converter(), **given)
+
+
+def write_head(state: State) -> dict[str, Any]:
+    """All but the context and the tables."""
+    return {"format": FORMAT, **_head_hooks()[0](state)}
+
+
+def read_head(text: str) -> dict[str, Any]:
+    head: dict[str, Any] = decode(text)
+    if head["format"] != FORMAT:
+        raise OtherFormat(
+            f"the state has format {head['format']!r:.20}, and this release reads format {FORMAT}"
+        )
+    return head
+
+
+def build(head: dict[str, Any]) -> State:
+    """From a head whose context and tables are in place."""
+    state = _head_hooks()[1](head, State)
+    if state.clock is not None and state.status.finished == (state.frames.get(ROOT) is not None):
+        raise ValueError(f"its frames do not fit its status {state.status}")
+    return state
+
+
+def build_whole(head: dict[str, Any]) -> State:
+    for name in TABLES:
+        if name in head:
+            head[name] = EMPTY.updated(read_rows(name, head[name]))
+    return build(head)
+
+
+def describe_damage(error: Exception) -> Problem:
+    if isinstance(error, OtherFormat):
+        return Problem(str(error))
+    cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    return Problem(f"not a readable state: {cause:.200}")
+
+
+def dumps(state: State) -> str:
+    """Versioned JSON text. It holds sensitive inputs in clear."""
+    head = write_head(state)
+    head["context"] = state.context
+    for name in TABLES:
+        table: PagedTable[Any] = getattr(state, name)
+        if table is not EMPTY and table:
+            head[name] = write_rows(name, table.items())
+    return encode(head)
+
+
+def loads(text: str) -> Result[State, Problem]:
+    try:
+        return Success(build_whole(read_head(text)))
+    except DAMAGE as error:
+        return Failure(describe_damage(error))

@@ -1,0 +1,72 @@
+"""Values as stored text, from which every one comes back exactly.
+
+The text is plain JSON that any database can hold. Three tags cover what JSON or UTF-8 cannot say:
+`{"$wf.decimal": "1.50"}`, `{"$wf.text": hex}` for text with surrogates, and `{"$wf.pairs": [[key, value]]}` for
+an object with such a key or one that looks like a tag.
+"""
+
+import json
+import re
+from decimal import Decimal
+from typing import Any
+
+_TAG = "$wf."
+_QUOTED_TAG = '"$wf.'
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a value")
+
+
+def _untag(members: dict[str, Any]) -> Any:
+    if len(members) == 1:
+        [(key, member)] = members.items()
+        if key == "$wf.decimal":
+            return Decimal(member)
+        if key == "$wf.text":
+            return bytes.fromhex(member).decode(errors="surrogatepass")
+        if key == "$wf.pairs":
+            return dict(member)
+    return members
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":"))
+_PLAIN = json.JSONDecoder(parse_constant=_refuse_constant)
+_TAGGED = json.JSONDecoder(parse_constant=_refuse_constant, object_hook=_untag)
+
+
+def encode(data: Any) -> str:
+    """Nearly all data needs no tag, or only those of decimals, and is written without a walk in Python."""
+    decimals = 0
+    try:
+        text = _ENCODER.encode(data)
+    except TypeError:
+
+        def tag(number: Decimal) -> dict[str, str]:
+            nonlocal decimals
+            decimals += 1
+            return {"$wf.decimal": Decimal.__str__(number)}
+
+        text = json.dumps(data, ensure_ascii=False, check_circular=False, separators=(",", ":"), default=tag)
+    if text.count(_QUOTED_TAG) == decimals and (text.isascii() or not _SURROGATE.search(text)):
+        return text
+    return _ENCODER.encode(_tagged(data))
+
+
+def decode(text: str) -> Any:
+    return (_TAGGED if _QUOTED_TAG in text else _PLAIN).decode(text)
+
+
+def _tagged(data: Any) -> Any:
+    if isinstance(data, Decimal):
+        return {"$wf.decimal": str(data)}
+    if isinstance(data, str) and _SURROGATE.search(data):
+        return {"$wf.text": data.encode(errors="surrogatepass").hex()}
+    if isinstance(data, list | tuple):
+        return [_tagged(element) for element in data]
+    if not isinstance(data, dict):
+        return data
+    if any(key.startswith(_TAG) or _SURROGATE.search(key) for key in data):
+        return {"$wf.pairs": [[_tagged(key), _tagged(member)] for key, member in data.items()]}
+    return {key: _tagged(member) for key, member in data.items()}

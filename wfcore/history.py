@@ -1,0 +1,46 @@
+"""The lines of an instance's history."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from attrs import frozen
+
+
+class Kind(StrEnum):
+    INSTANCE_STARTED = "instance_started"
+    INSTANCE_FINISHED = "instance_finished"
+    ENTERED = "entered"  # A task that holds others.
+    LEFT = "left"
+    STARTED = "started"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    POSTPONED = "postponed"
+    RETRY_PLANNED = "retry_planned"
+    CAUGHT = "caught"
+    WITHDRAWN = "withdrawn"
+    LATE_RESULT = "late_result"
+    SIGNAL = "signal"
+    COMPLETION = "completion"
+    CANCEL = "cancel"
+    REVIEW = "review"
+    MIGRATED = "migrated"
+    NOTE = "note"
+
+
+STANDARD_MESSAGES = {kind: kind.replace("_", " ").capitalize() for kind in Kind} | {
+    Kind.POSTPONED: "Not finished yet",
+    Kind.CANCEL: "Cancellation requested",
+}
+
+
+@frozen
+class Record:
+    """`task` has its item, as in `send[2]`. `attempt` counts from 1; `code` is an error's."""
+
+    at: datetime
+    kind: Kind
+    message: str
+    task: str | None = None
+    attempt: int | None = None
+    actor: str | None = None
+    code: str | None = None

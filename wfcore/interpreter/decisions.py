@@ -1,0 +1,77 @@
+"""What people decide about an instance: cancelling it, and releasing, confirming or discarding a task.
+
+Each function returns why it refuses, if it does, and has then changed nothing.
+"""
+
+from attrs import evolve
+
+from wfcore.events import Cancel, Confirm, Discard, Release
+from wfcore.history import Kind
+from wfcore.interpreter import entries, errors, timer_runs, withdrawal
+from wfcore.interpreter.run import Run
+from wfcore.state import FIRST_TRIAL, ROOT, Frame, Phase
+from wfcore.status import Status
+from wfcore.values import to_value
+
+
+def cancel(run: Run, event: Cancel) -> str | None:
+    root = run.peek(ROOT)
+    if root.ending or root.notes.get("cancelling"):
+        return "the instance is already ending"
+    run.log(Kind.CANCEL, None, event.reason, actor=event.actor)
+    withdrawal.end_instance(run, Status.CANCELLED, run.mask(event.reason))
+    return None
+
+
+def review(run: Run, event: Release | Confirm | Discard) -> str | None:
+    """Raises `BadValue` for corrections or outputs that do not fit."""
+    found = run.frame_named(event.id)
+    if found is None or found.phase is not Phase.ERROR or not found.trial or found.trial.entry != event.id:
+        return "the task is not in error"
+    limits = run.definition.limits
+    if isinstance(event, Release):
+        if found.trial.unknown and not event.checked:
+            return (
+                "the outcome is unknown: check in the target that nothing took effect, and release as checked"
+            )
+        if event.set:
+            run.assign(found, to_value(event.set, "set", limits))
+            run.corrections += 1
+    elif isinstance(event, Confirm) and event.outputs:
+        run.output(found, to_value(event.outputs, "outputs", limits))
+    frame = run.edit(found.id)
+    timer_runs.begin_attempt(run)
+    entries.unpark(run, frame, by_reviewer=True)
+    if isinstance(event, Release):
+        _release(run, frame, event)
+        return None
+    # The reviewer's command closes the entry, so the task has nothing more to tell it.
+    frame.trial = evolve(frame.trial or FIRST_TRIAL, unknown=None, unchecked=False, entry=None)
+    if isinstance(event, Confirm):
+        run.log(Kind.REVIEW, frame, f"Confirmed: {event.note}".removesuffix(": "), actor=event.actor)
+        run.tasks[frame.task].on_confirm(run, frame)
+    else:
+        _discard(run, frame, event)
+    return None
+
+
+def _release(run: Run, frame: Frame, event: Release) -> None:
+    corrected = f", with {', '.join(event.set)} corrected" if event.set else ""
+    checked = ", after checking that nothing took effect" if event.checked else ""
+    run.log(Kind.REVIEW, frame, f"Released{corrected}{checked}", actor=event.actor)
+    frame.trial = evolve(frame.trial or FIRST_TRIAL, retries={}, unknown=None, unchecked=False)
+    if frame.carried:
+        frame.carried = {task: evolve(trial, retries={}) for task, trial in frame.carried.items()}
+    errors.run_again(run, frame)
+
+
+def _discard(run: Run, frame: Frame, event: Discard) -> None:
+    run.log(Kind.REVIEW, frame, f"Discarded: {event.reason}".removesuffix(": "), actor=event.actor)
+    frame.undo = None  # Otherwise it would be owed again.
+    child = frame
+    for parent in run.ancestors(frame):
+        if run.tasks[parent.task].holds_items:
+            withdrawal.withdraw_item(run, run.edit(child.id))
+            return
+        child = parent
+    withdrawal.end_instance(run, Status.CANCELLED, run.mask(event.reason))

@@ -1,0 +1,308 @@
+"""One step's private working copy of a state, and the moves that tasks make on it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+
+from wfcore.definition import Definition, Task
+from wfcore.effects import DropAction, Effect, UpdateReviewEntry, task_label
+from wfcore.expressions import Scopes
+from wfcore.history import STANDARD_MESSAGES, Kind, Record
+from wfcore.masking import Masker, shorten, texts_in
+from wfcore.state import CONTEXT, Frame, Phase, State, Trial
+from wfcore.status import Status
+from wfcore.times import to_datetime, to_micros
+from wfcore.values import BadValue, Variables, size_of, too_large
+
+# Overwritten sensitive inputs stay masked, but a loop that keeps overwriting one must not grow the state.
+_FORMER_SECRETS_KEPT = 100
+
+
+def masker_for(definition: Definition, context: Variables, former_secrets: Iterable[str]) -> Masker:
+    current = texts_in([context.get(name) for name in definition.sensitive])
+    return Masker([*current, *former_secrets])
+
+
+class Run:
+    def __init__(self, definition: Definition, state: State, now: datetime) -> None:
+        self.definition = definition
+        self.tasks = definition.tasks
+        self.state = state
+        self.now = now
+        self.time = to_micros(now)
+        if state.clock is not None and state.clock > self.time:
+            self.time, self.now = state.clock, to_datetime(state.clock)
+        self.status = state.status
+        self.result = state.result
+        self.context = state.context
+        self.context_size = state.context_size
+        self.serial = state.serial
+        self.errors = state.errors
+        self.corrections = state.corrections
+        self.agenda = list(state.agenda)
+        self.timer = state.timer
+        self.former_secrets = state.former_secrets
+        self.frames = state.frames
+        self.items = state.items
+        self.undos = state.undos
+        self.signals = state.signals
+        self.signal_ids = state.signal_ids
+        self.effects: list[Effect] = []
+        self.history: list[Record] = []
+        self.entered = 0
+        self._edited: dict[int, Frame] = {}
+        self._removed: set[int] = set()
+        self._own_scopes: set[int] = set()
+        self._masker: Masker | None = None
+
+    def freeze(self) -> State:
+        self.flush()
+        status = Status.ACTIVE_WITH_ERRORS if self.errors else Status.ACTIVE
+        state = self.state
+        return State(
+            state.id, state.workflow, state.version, self.context, self.context_size,
+            self.status if not self.frames else status, self.result, self.time, self.serial, self.errors,
+            self.corrections, tuple(self.agenda), self.timer, self.former_secrets,
+            self.frames, self.items, self.undos, self.signals, self.signal_ids,
+        )  # fmt: skip
+
+    def next_serial(self) -> int:
+        self.serial += 1
+        return self.serial
+
+    def new_id(self, frame: Frame) -> str:
+        """An id for an effect, from which `frame_named` finds the way back."""
+        self.serial += 1
+        return f"{frame.id}.{self.serial}"
+
+    # Frames
+
+    def peek(self, frame_id: int) -> Frame:
+        """A live frame, for reading only."""
+        return self._edited.get(frame_id) or self.frames[frame_id]
+
+    def edit(self, frame_id: int) -> Frame:
+        frame = self._edited.get(frame_id)
+        if frame is None:
+            frame = self._edited[frame_id] = self.frames[frame_id].copy()
+        return frame
+
+    def find(self, frame_id: int) -> Frame | None:
+        """Like `peek`, for a frame that may be gone."""
+        return None if frame_id in self._removed else self._edited.get(frame_id) or self.frames.get(frame_id)
+
+    def take(self, frame_id: int) -> Frame | None:
+        """Like `edit`, for a frame that may be gone."""
+        return self._edited.get(frame_id) or (self.find(frame_id) and self.edit(frame_id))
+
+    def frame_named(self, effect_id: str) -> Frame | None:
+        number = effect_id.partition(".")[0]
+        return self.find(int(number)) if number.isdecimal() and len(number) < 19 else None
+
+    def flush(self) -> None:
+        """Makes `frames` current, for a search. No frame from `edit` may be held across this."""
+        if self._edited or self._removed:
+            self.frames = self.frames.updated(self._edited, self._removed)
+            self._edited, self._removed = {}, set()
+
+    def ancestors(self, frame: Frame) -> Iterator[Frame]:
+        while frame.parent:
+            frame = self.peek(frame.parent)
+            yield frame
+
+    def children(self, frame: Frame) -> list[Frame]:
+        ids = range(frame.first, frame.first + frame.count) if frame.live else ()
+        return [child for child in map(self.find, ids) if child]
+
+    def reserve(self, parent: Frame, count: int) -> None:
+        """Sets ids aside for `count` children."""
+        parent.first, parent.count = self.serial + 1, count
+        self.serial += count
+
+    def spawn(self, parent: Frame, task: Task, index: int | None = None) -> Frame:
+        """Puts a child on the agenda: the one with that index among those reserved, or an only child."""
+        if index is None:
+            self.reserve(parent, 1)
+        child_id = parent.first + (index or 0)
+        parent.live += 1
+        return self.add(
+            Frame(child_id, parent.id, task.id, Phase.READY, parent.item, parent.scope, parent.last_step)
+        )
+
+    def add(self, frame: Frame) -> Frame:
+        self._edited[frame.id] = frame
+        self.agenda.append(frame.id)
+        return frame
+
+    def remove(self, frame: Frame) -> None:
+        self._edited.pop(frame.id, None)
+        self._removed.add(frame.id)
+        if frame.parent:
+            self.edit(frame.parent).live -= 1
+
+    def schedule(self, frame: Frame) -> None:
+        frame.phase, frame.due = Phase.READY, None
+        self.agenda.append(frame.id)
+
+    def nudge(self, frame: Frame) -> None:
+        """Has the running frame's `proceed` called."""
+        if not self.agenda or self.agenda[-1] != frame.id:
+            self.agenda.append(frame.id)
+
+    def drop_action(self, frame: Frame) -> None:
+        if frame.action:
+            self.effects.append(DropAction(frame.action))
+            frame.action = frame.timeout_at = None
+
+    # Finishing a task
+
+    def succeed(self, frame: Frame, message: str = "") -> None:
+        self.log(Kind.SUCCEEDED, frame, message)
+        self.advance(frame)
+
+    def leave(self, frame: Frame) -> None:
+        """Finishes a task that holds others."""
+        self.log(Kind.LEFT, frame)
+        frame.first = frame.count = 0
+        self.advance(frame)
+
+    def settle(self, frame: Frame) -> None:
+        """The frame's task has succeeded, which ends its trial and closes its entry."""
+        trial = frame.trial
+        if trial is not None:
+            frame.trial = None
+            if trial.entry:
+                self.effects.append(UpdateReviewEntry(trial.entry, "succeeded"))
+            if frame.carried is not None:
+                again = Trial(trial.key, trial.digest, None, trial.attempt + 1, trial.retries)
+                frame.carried = {**frame.carried, frame.task: again}
+
+    def advance(self, frame: Frame) -> None:
+        if frame.trial is not None:
+            self.settle(frame)
+        frame.data = frame.due = None
+        successor = self.definition.successors.get(frame.task)
+        if successor is None or frame.withdrawn:
+            frame.phase = Phase.ENDED
+            self.agenda.append(frame.id)
+        else:
+            self.move(frame, successor)
+
+    def move(self, frame: Frame, task: Task) -> None:
+        frame.task, frame.phase = task.id, Phase.READY
+        self.agenda.append(frame.id)
+        if frame.carried:
+            frame.carried = frame.carried.copy()
+            frame.trial = frame.carried.pop(task.id, None)
+
+    # Variables
+
+    def scopes(self, frame: Frame) -> Scopes:
+        if frame.scope == CONTEXT:
+            return (self.context,)
+        return [self._variables(scope) for scope in self._scope_ids(frame)]
+
+    def give_scope(self, frame: Frame, variables: Variables) -> None:
+        frame.scope, frame.variables = frame.id, variables
+        self._own_scopes.add(frame.id)
+
+    def output(self, frame: Frame, values: Variables, *, checked: bool = True) -> None:
+        """Writes to the frame's own scope. Raises `BadValue` past a limit, if `checked`, and writes nothing."""
+        self._write(frame.scope, values, checked)
+
+    def assign(self, frame: Frame, values: Variables) -> None:
+        """Writes each name to the nearest scope that holds it, else to the frame's own. All or nothing."""
+        if frame.scope == CONTEXT:
+            self._write(CONTEXT, values, True)
+            return
+        chain = self._scope_ids(frame)
+        by_scope: dict[int, Variables] = {CONTEXT: {}}
+        for name, value in values.items():
+            scope = next((scope for scope in chain if name in self._variables(scope)), frame.scope)
+            by_scope.setdefault(scope, {})[name] = value
+            if scope != CONTEXT:
+                size_of(value, self.definition.limits)
+        for scope, own in by_scope.items():
+            if own:
+                self._write(scope, own, True)
+
+    def forget(self, frame: Frame, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self._variables(frame.scope):
+                value = self._writable(frame.scope).pop(name)
+                if frame.scope == CONTEXT:
+                    self.context_size -= len(name) + 3 + size_of(value, self.definition.limits)
+
+    def require_room(self, size: int) -> None:
+        """Raises `BadValue` unless the context can grow by `size` bytes."""
+        if size > 0 and self.context_size + size > self.definition.limits.context_size:
+            raise BadValue(f"the context would be {too_large(self.definition.limits)}")
+
+    def _write(self, scope: int, values: Variables, checked: bool) -> None:
+        if scope == CONTEXT:
+            context, limits, growth = self.context, self.definition.limits, 0
+            for name, value in values.items():
+                growth += size_of(value, limits)
+                growth += -size_of(context[name], limits) if name in context else len(name) + 3
+            if checked and growth > 0:
+                self.require_room(growth)
+            self.context_size += growth
+            if self.definition.sensitive:
+                self._retire_secrets(values)
+        self._writable(scope).update(values)
+
+    def _retire_secrets(self, values: Mapping[str, object]) -> None:
+        if names := sorted(self.definition.sensitive.intersection(values)):
+            former = texts_in([self.context.get(name) for name in names])
+            self.former_secrets = tuple(dict.fromkeys([*self.former_secrets, *former]))[
+                -_FORMER_SECRETS_KEPT:
+            ]
+            self._masker = None
+
+    def _scope_ids(self, frame: Frame) -> list[int]:
+        chain = [frame.scope]
+        while chain[-1] != CONTEXT and not (owner := self.peek(chain[-1])).sealed:
+            chain.append(self.peek(owner.parent).scope)
+        return chain
+
+    def _variables(self, scope: int) -> Variables:
+        return self.context if scope == CONTEXT else self.peek(scope).variables or {}
+
+    def _writable(self, scope: int) -> Variables:
+        if scope == CONTEXT:
+            if self.context is self.state.context:
+                self.context = self.context.copy()
+            return self.context
+        owner = self.edit(scope)
+        if scope not in self._own_scopes or owner.variables is None:
+            self._own_scopes.add(scope)
+            owner.variables = dict(owner.variables or {})
+        return owner.variables
+
+    # History
+
+    def label(self, frame: Frame) -> str:
+        return task_label(self.tasks[frame.task].name, frame.item)
+
+    def mask(self, text: str, *, urls: bool = True) -> str:
+        if not self.definition.sensitive and "://" not in text:
+            return text
+        if self._masker is None:
+            self._masker = masker_for(self.definition, self.context, self.former_secrets)
+        return str(self._masker.value(text, urls=urls))
+
+    def log(
+        self,
+        kind: Kind,
+        frame: Frame | None = None,
+        message: str = "",
+        *,
+        actor: str | None = None,
+        code: str | None = None,
+    ) -> None:
+        text = shorten(self.mask(message)) if message else STANDARD_MESSAGES[kind]
+        if frame is None:
+            self.history.append(Record(self.now, kind, text, None, None, actor, code))
+            return
+        label = self.label(frame) if frame.item else frame.task
+        attempt = frame.trial.attempt if frame.trial else 1
+        self.history.append(Record(self.now, kind, text, label, attempt, actor, code))

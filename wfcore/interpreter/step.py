@@ -1,0 +1,241 @@
+"""`start` and `step`: the whole interpreter, as two pure functions."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import assert_never
+
+from attrs import frozen
+from returns.result import Failure, Result, Success
+
+from wfcore.definition import Definition
+from wfcore.effects import Effect, ScheduleResume
+from wfcore.events import (
+    Begun,
+    Cancel,
+    Complete,
+    Confirm,
+    Discard,
+    Event,
+    Failed,
+    Lost,
+    Outcome,
+    Postponed,
+    Release,
+    Signal,
+    Succeeded,
+)
+from wfcore.expressions import ExpressionError
+from wfcore.history import Record
+from wfcore.interpreter import decisions, errors, signals, timer_runs, withdrawal
+from wfcore.interpreter.run import Run
+from wfcore.problems import Problem, Problems, suggestion
+from wfcore.state import ROOT, Frame, Phase, State, TimerRun, next_deadline
+from wfcore.times import duration_text, to_datetime
+from wfcore.values import BadValue, size_of, to_value, too_large
+
+TASKS_PER_STEP = 10_000
+DEFAULT_TIMER_RETRIES = 3
+
+
+@frozen
+class Refusal:
+    """An event that changed nothing, and why."""
+
+    event: Event
+    reason: str
+
+
+@frozen
+class Transition:
+    """Store `state` and `history`, then carry out `effects`, in order."""
+
+    state: State
+    effects: tuple[Effect, ...]
+    history: tuple[Record, ...]
+    refused: tuple[Refusal, ...]
+
+
+def start(
+    definition: Definition,
+    instance_id: str,
+    context: Mapping[str, object] | None = None,
+    *,
+    timer: bool = False,
+    timer_retries: int = DEFAULT_TIMER_RETRIES,
+) -> Result[State, Problems]:
+    """A new instance, which its first `step` sets going. With `timer`, it is a run of the workflow's timer."""
+    try:
+        values = to_value({} if context is None else context, "context", definition.limits)
+    except BadValue as error:
+        return Failure(Problems([Problem(str(error))]))
+    if type(values) is not dict:
+        return Failure(Problems([Problem("the context must be an object that maps names to values")]))
+    problems = []
+    for declared in definition.inputs:
+        if declared.name in values:
+            try:
+                values[declared.name] = declared.convert(values[declared.name])
+            except BadValue as error:
+                problems.append(Problem(f"the input {error}"))
+        elif declared.required:
+            typed = suggestion(declared.name, values.keys() - {other.name for other in definition.inputs})
+            hint = f" (is {typed!r} meant to be it?)" if typed else ""
+            problems.append(Problem(f"the input {declared.name} is required{hint}"))
+        else:
+            values[declared.name] = declared.default
+    timer_run = None
+    if timer and definition.timer is None:
+        problems.append(Problem(f"the workflow {definition.id} has no <timer>"))
+    elif timer and definition.timer:
+        timer_run = TimerRun(timer_retries if definition.timer.retries is None else definition.timer.retries)
+    try:
+        size = size_of(values, definition.limits)
+    except BadValue:
+        problems.append(Problem(f"with its inputs converted, the context is {too_large(definition.limits)}"))
+    if problems:
+        return Failure(Problems(problems))
+    return Success(State(instance_id, definition.id, definition.version, values, size, timer=timer_run))
+
+
+def step(definition: Definition, state: State, now: datetime, events: Iterable[Event] = ()) -> Transition:
+    """Fires the deadlines before `now`, applies `events` in order, and runs until everything waits.
+
+    Deadlines equal to `now` fire only where there are no events. If nothing happens, `state` itself comes back.
+    """
+    if now.utcoffset() is None:
+        raise ValueError("now must be an aware datetime")
+    if state.version != definition.version:
+        raise ValueError(
+            f"instance {state.id} runs version {state.version} of {state.workflow}, "
+            f"not version {definition.version} of {definition.id}; see migrate"
+        )
+    run = Run(definition, state, now)
+    if state.clock is None:
+        run.add(Frame(run.next_serial(), 0, definition.root.id, Phase.READY))
+    _work(run, run.time - 1)
+    refused, eventless = [], True
+    for event in events:
+        eventless = False
+        if reason := _apply(run, event):
+            refused.append(Refusal(event, run.mask(reason)))
+        elif run.agenda or run.timer:
+            _drain(run)
+    if eventless:
+        _work(run, run.time)
+    run.flush()
+    if run.frames is state.frames and not run.history and len(run.agenda) == len(state.agenda):
+        return Transition(state, (), (), tuple(refused))
+    new = run.freeze()
+    planned = new.planned
+    # A plan that has come due is used up, so the same time again is a new plan.
+    if planned is not None and (planned != state.planned or planned <= run.time):
+        run.effects.append(ScheduleResume(to_datetime(planned)))
+    return Transition(new, tuple(run.effects), tuple(run.history), tuple(refused))
+
+
+def _work(run: Run, through: int) -> None:
+    """Runs what is ready, and fires the deadlines up to `through`, earliest first."""
+    while True:
+        if run.agenda or run.timer:
+            _drain(run)
+        run.flush()
+        soonest = run.frames.least(next_deadline)
+        if soonest is None or soonest[0] > through or (soonest[0] == run.time and run.agenda):
+            return
+        _fire(run, run.edit(soonest[1]), soonest[0])
+
+
+def _drain(run: Run) -> None:
+    """Works the agenda off, newest first, so that each branch runs until it blocks."""
+    agenda, tasks = run.agenda, run.tasks
+    while agenda or timer_runs.is_stranded(run):
+        if not agenda:
+            timer_runs.begin_attempt(run)
+            continue
+        frame = run.take(agenda.pop())
+        if frame is None:
+            continue
+        if frame.phase is Phase.READY:
+            if run.entered >= TASKS_PER_STEP:
+                agenda.append(frame.id)
+                return
+            run.entered += 1
+            frame.phase = Phase.RUNNING
+            try:
+                tasks[frame.task].enter(run, frame)
+            except (ExpressionError, BadValue) as problem:
+                errors.fail(run, frame, errors.error_from(run, problem))
+        elif frame.phase is Phase.ENDED:
+            _end(run, frame)
+        elif frame.phase is Phase.RUNNING and not frame.withdrawn:
+            tasks[frame.task].proceed(run, frame)
+
+
+def _end(run: Run, frame: Frame) -> None:
+    if frame.withdrawn:
+        withdrawal.reported(run, frame)
+        return
+    run.remove(frame)
+    parent = run.edit(frame.parent)
+    task = run.tasks[parent.task]
+    if not task.holds_items:  # One item's progress says nothing about the next.
+        parent.last_step = frame.last_step
+    task.child_ended(run, parent, frame)
+
+
+def _fire(run: Run, frame: Frame, deadline: int) -> None:
+    task = run.tasks[frame.task]
+    if frame.due != deadline:
+        assert frame.action is not None
+        lost = Lost(frame.action, "timeout", f"No outcome within {duration_text(task.action_timeout())}")
+        run.drop_action(frame)
+        task.on_outcome(run, frame, lost)
+        return
+    frame.due = None
+    if frame.id == ROOT:
+        timer_runs.on_due(run, deadline)
+    elif frame.phase is Phase.RETRYING:
+        errors.run_again(run, frame)
+    else:
+        task.on_due(run, frame)
+
+
+def _apply(run: Run, event: Event) -> str | None:
+    """Returns why the event is refused, if it is."""
+    if isinstance(event, (Begun, Succeeded, Failed, Postponed, Lost)):
+        return _apply_to_attempt(run, event)
+    if run.status.finished:
+        return f"the instance is finished ({run.status})"
+    try:
+        match event:
+            case Signal():
+                return signals.receive(run, event)
+            case Complete():
+                frame = run.frame_named(event.id)
+                return (
+                    run.tasks[frame.task].on_complete(run, frame, event) if frame else "the task is not open"
+                )
+            case Cancel():
+                return decisions.cancel(run, event)
+            case Release() | Confirm() | Discard():
+                return decisions.review(run, event)
+            case _:
+                assert_never(event)
+    except BadValue as problem:
+        return str(problem)
+
+
+def _apply_to_attempt(run: Run, event: Begun | Outcome) -> str | None:
+    found = run.frame_named(event.id)
+    if found is None or found.action != event.id:
+        return "the attempt is no longer the current one"
+    task = run.tasks[found.task]
+    if isinstance(event, Begun):
+        if found.timeout_at is not None:
+            return "the attempt is already begun"
+        run.edit(found.id).timeout_at = run.time + task.action_timeout()
+        return None
+    frame = run.edit(found.id)
+    frame.action = frame.timeout_at = None
+    task.on_outcome(run, frame, event)
+    return None

@@ -1,0 +1,87 @@
+"""Taking live work back.
+
+Everything withdrawn goes at once, except actions that a worker has begun and the frames above them. Those
+stay, marked `withdrawn`, until they report. A marked frame's own `ending` is never carried out, which is
+how an outer withdrawal overrides an inner one.
+"""
+
+from wfcore.history import Kind
+from wfcore.interpreter import entries
+from wfcore.interpreter.run import Run
+from wfcore.state import ROOT, Ending, Frame, Phase
+from wfcore.status import Status
+from wfcore.values import Value
+
+
+def end_instance(run: Run, status: Status, value: Value = None) -> None:
+    """`value` is the result of a completed instance, and otherwise the reason."""
+    root = run.edit(ROOT)
+    run.timer = root.due = None
+    withdraw_beneath(run, root, Ending(status.value, value))
+
+
+def withdraw_beneath(run: Run, holder: Frame, ending: Ending) -> None:
+    """Withdraws the holder's children, and calls its `on_cleared` once they have all reported."""
+    holder.ending = ending
+    _withdraw(run, run.children(holder))
+    _tell_parent(run, holder, None)
+
+
+def withdraw_item(run: Run, item: Frame) -> None:
+    """Withdraws one child. Its parent sees it end, marked `withdrawn`."""
+    _withdraw(run, [item])
+    if run.find(item.id) is None:
+        _tell_parent(run, run.edit(item.parent), item)
+
+
+def reported(run: Run, frame: Frame) -> None:
+    """A withdrawn frame has had the outcome that it stayed for."""
+    _drop(run, frame)
+    _tell_parent(run, run.edit(frame.parent), frame)
+
+
+def _withdraw(run: Run, tops: list[Frame]) -> None:
+    found, pending = [], tops
+    while pending:
+        frame = pending.pop()
+        if not frame.withdrawn:
+            found.append(frame.id)
+            pending += run.children(frame)
+    # Reversed, that walk gives children before their parents, in document order.
+    for frame in map(run.edit, reversed(found)):
+        frame.withdrawn = True
+        frame.due = frame.signal = None
+        task = run.tasks[frame.task]
+        task.interrupt(run, frame, None)
+        if frame.live or frame.timeout_at is not None:
+            continue
+        if frame.phase is Phase.ERROR or (
+            task.status(frame) and frame.phase not in (Phase.READY, Phase.ENDED)
+        ):
+            run.log(Kind.WITHDRAWN, frame)
+        if frame.phase is Phase.ERROR:
+            entries.unpark(run, frame, by_reviewer=False)
+        run.drop_action(frame)
+        _drop(run, frame)
+
+
+def _drop(run: Run, frame: Frame) -> None:
+    if frame.phase is not Phase.ENDED:
+        run.tasks[frame.task].on_dropped(run, frame)
+    entries.abandon(run, frame)
+    run.remove(frame)
+
+
+def _tell_parent(run: Run, parent: Frame, child: Frame | None) -> None:
+    while parent.withdrawn:
+        if parent.live:
+            return
+        _drop(run, parent)
+        parent, child = run.edit(parent.parent), parent
+    task = run.tasks[parent.task]
+    if parent.ending is None:
+        assert child is not None
+        task.child_ended(run, parent, child)
+    elif not parent.live:
+        ending, parent.ending = parent.ending, None
+        task.on_cleared(run, parent, ending)

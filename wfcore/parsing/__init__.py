@@ -1,0 +1,1 @@
+"""From XML to a `Definition`: `xml` builds a tree, `grammar` checks its form, `reader` its values."""

@@ -1,0 +1,153 @@
+"""Carries a command out on an entry and, where it moves the task, on the instance."""
+
+from datetime import datetime
+from typing import Any
+
+from attrs import evolve, frozen
+from returns.pipeline import is_successful
+from returns.result import Failure, Result, Success
+
+from wfcore import events
+from wfcore.definition import Definition
+from wfcore.history import Kind, Record
+from wfcore.inspection import masker, variables_at
+from wfcore.interpreter.step import Transition, step
+from wfcore.masking import MASK
+from wfcore.migration import migrate
+from wfcore.review.commands import (
+    Claim,
+    Command,
+    Confirm,
+    Discard,
+    Handover,
+    Note,
+    Release,
+    RequestCorrection,
+    obstacle,
+)
+from wfcore.review.entry import EntryStatus, LogLine, Resolution, ReviewEntry
+from wfcore.state import State
+from wfcore.values import Variables, to_value
+
+_LONGEST_NOTE = 10_000
+
+
+@frozen
+class Decision:
+    """Store `entry` first, then treat `transition` like any step's: its effects may change the entry again."""
+
+    entry: ReviewEntry
+    transition: Transition
+
+
+def decide(
+    definition: Definition,
+    state: State,
+    entry: ReviewEntry,
+    command: Command,
+    now: datetime,
+    *,
+    newest: Definition | None = None,
+) -> Result[Decision, str]:
+    """What a command leads to, or why it is refused. With `newest`, a release first migrates the instance."""
+    if reason := obstacle(entry, command.name, command.actor) or _incomplete(entry, command):
+        return Failure(reason)
+    before = state
+    history: tuple[Record, ...] = ()
+    if newest is not None and newest.version != definition.version:
+        moved = migrate(definition, newest, state, now, actor=command.actor)
+        if not is_successful(moved):
+            return Failure(f"the instance cannot move to the newest definition: {'; '.join(moved.failure())}")
+        state, history = moved.unwrap().state, moved.unwrap().history
+    current = newest or definition
+    event = None if entry.left_behind else _event(entry, command)
+    transition = step(current, state, now, [event]) if event else Transition(state, (), (), ())
+    if transition.refused:
+        return Failure(transition.refused[0].reason)
+
+    hide = masker(current, transition.state)
+    changes, details = _changes(entry, command, now)
+    if isinstance(command, Release):
+        old = variables_at(definition, before, entry.effect_id) if command.set else {}
+        new = to_value(command.set, "set", current.limits)
+        details["set"] = {
+            name: {"old": MASK, "new": MASK}
+            if name in current.sensitive
+            else {"old": old.get(name), "new": value}
+            for name, value in new.items()
+        }
+        details["version"] = changes["version"] = current.version
+    elif isinstance(command, Confirm) and command.outputs and event:
+        details["outputs"] = to_value(command.outputs, "outputs", current.limits)
+    changes |= {
+        name: hide.text(changes[name]) for name in changes.keys() & {"state", "target_id", "next_step"}
+    }
+    line = LogLine(now, command.name, command.actor, hide.text(command.note), hide.value(details))
+    closed = changes.get("status") is EntryStatus.CLOSED
+    due_at = None if closed else now + entry.escalate_after
+    entry = evolve(entry, **changes, due_at=due_at, overdue=False, log=(*entry.log, line))
+    if event is None:
+        message = f"{command.name.replace('_', ' ').capitalize()}: {line.note}".removesuffix(": ")
+        history = (Record(now, Kind.REVIEW, message, entry.task, None, command.actor),)
+    return Success(Decision(entry, evolve(transition, history=(*history, *transition.history))))
+
+
+def _incomplete(entry: ReviewEntry, command: Command) -> str | None:
+    if command.revision not in (None, entry.revision):
+        last = entry.log[-1]
+        return f"the entry has changed meanwhile ({last.action}{f' by {last.actor}' if last.actor else ''})"
+    if len(command.note) > _LONGEST_NOTE:
+        return f"a note may have at most {_LONGEST_NOTE:,} characters"
+    match command:
+        case Discard() if not command.note.strip():
+            return "discarding needs a reason"
+        case RequestCorrection() if not command.note.strip():
+            return "a request for correction must say what is to be fixed"
+        case Handover() if not (command.to or command.role):
+            return "a handover must name the new owner"
+        case Note(state=None, target_id=None, next_step=None) if not command.note.strip():
+            return "the note is empty"
+        case Confirm() if command.outputs and entry.left_behind:
+            return "the workflow has gone on without this task, so it can take no outputs"
+    return None
+
+
+def _event(entry: ReviewEntry, command: Command) -> events.Event | None:
+    match command:
+        case Release():
+            return events.Release(entry.effect_id, command.set, command.checked, command.actor)
+        case Confirm():
+            return events.Confirm(entry.effect_id, command.outputs, command.note, command.actor)
+        case Discard():
+            return events.Discard(entry.effect_id, command.note, command.actor)
+    return None
+
+
+def _changes(entry: ReviewEntry, command: Command, now: datetime) -> tuple[dict[str, Any], Variables]:
+    """The entry's new fields, and the details for its log."""
+    held: dict[str, Any] = {"assignee": command.actor}
+    match command:
+        case Claim():
+            return held | {
+                "status": entry.status if entry.status is EntryStatus.RELEASED else EntryStatus.IN_REVIEW
+            }, {}
+        case Note():
+            given = {"state": command.state, "target_id": command.target_id, "next_step": command.next_step}
+            given = {name: text for name, text in given.items() if text is not None}
+            return dict(given), given
+        case RequestCorrection():
+            next_step = f"{command.note} (in {command.where})" if command.where else command.note
+            changes = held | {"status": EntryStatus.CORRECTION_REQUIRED, "next_step": next_step}
+            return changes, {"where": command.where} if command.where else {}
+        case Handover():
+            taken_up = command.to and entry.status is EntryStatus.NEW
+            status = EntryStatus.IN_REVIEW if taken_up else entry.status
+            owner = command.role or entry.owner
+            details = {"from": entry.assignee, "to": command.to, "role": owner}
+            return {"assignee": command.to, "owner": owner, "status": status}, details
+        case Release():
+            changes = held | {"status": EntryStatus.RELEASED, "resent_at": now, "unknown": False}
+            return changes, {"checked": command.checked, "record_version": command.record_version}
+        case Confirm() | Discard():
+            resolution = Resolution.CONFIRMED if isinstance(command, Confirm) else Resolution.DISCARDED
+            return held | {"status": EntryStatus.CLOSED, "resolution": resolution}, {}

@@ -1,0 +1,203 @@
+"""An instance between two steps.
+
+Its live work is a flat table of frames with parent links. A frame is a cursor: it walks one list of tasks
+and keeps its id while it does. A container task keeps its frame where it is and gives its body to children.
+
+Invariants:
+- An unfinished instance that has had a step has the frame `ROOT`; a finished one has none.
+- A frame's children are the live frames with `first <= id < first + count`, and `live` counts them.
+- Every frame without children can be woken: it is on the agenda, or has a deadline, an action that is out,
+  a signal or person to wait for, or a review entry.
+- A frame that is part of a `State` is never changed. A step edits copies.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+
+from attrs import Factory, define, field, frozen
+
+from wfcore.status import Status
+from wfcore.table import EMPTY, PagedTable
+from wfcore.times import Micros, to_datetime
+from wfcore.values import Value, Variables
+
+ROOT = 1
+CONTEXT = 0
+"""The scope that no frame owns."""
+
+
+class Phase(StrEnum):
+    READY = "ready"  # On the agenda, about to enter its task.
+    RUNNING = "running"  # Has children, an action that is out, or something to wait for.
+    RETRYING = "retrying"  # Runs its task again when it is due.
+    ERROR = "error"  # Waits for a reviewer.
+    ENDED = "ended"  # On the agenda, past its last task.
+
+
+@frozen
+class TaskError:
+    code: str
+    message: str
+
+
+@frozen
+class Trial:
+    """What one task has been through, from its first attempt until it succeeds or is left behind."""
+
+    key: int = 0  # The idempotency key derives from this.
+    digest: str = ""  # Of what was last sent under that key.
+    corrections: int | None = 0  # The instance's count at that time; None after a restart.
+    attempt: int = 1
+    retries: dict[str, int] = Factory(dict)  # Spent, per block.
+    retried_by: int = 0  # The frame that planned the latest retry.
+    error: TaskError | None = None
+    unknown: TaskError | None = None  # Why it may have taken effect, until something settles that.
+    unchecked: bool = False  # Its `<verify>` is still owed.
+    losses: int = 0  # Workers lost in a row.
+    postponements: int = 0
+    entry: str | None = None
+
+
+FIRST_TRIAL = Trial()
+
+
+@frozen
+class Ending:
+    """What a frame goes on with once the work withdrawn beneath it has reported."""
+
+    kind: str
+    value: Value = None
+
+
+@frozen
+class Undo:
+    """An undo that is owed. `owners` are the blocks that may ask for it, innermost first."""
+
+    key: int
+    task: str
+    item: tuple[int, ...]
+    owners: tuple[int, ...]
+    request: Variables | None
+    problem: str = ""  # Why there is no request.
+    corrections: int = 0
+
+
+@frozen
+class KeptSignal:
+    name: str
+    payload: Value
+
+
+@frozen
+class TimerRun:
+    retries: int
+    spent: int = 0
+    retry_at: Micros | None = None
+    expires_at: Micros | None = None
+    halted: bool = False  # The attempt timed out, and no other has begun.
+
+
+@define
+class Frame:
+    # What lasts as long as the frame.
+    id: int
+    parent: int
+    task: str
+    phase: Phase = Phase.RUNNING
+    item: tuple[int, ...] = ()
+    scope: int = CONTEXT  # The nearest frame, itself included, that has `variables`.
+    last_step: str | None = None
+    variables: Variables | None = None
+    sealed: bool = False  # Its scope sees no outer one.
+    carried: dict[str, Trial] | None = None  # In a restarting sequence: the trials of the other tasks.
+    undo: Undo | None = None
+    errors: int = 0  # In an item: how many of its tasks are in error.
+    withdrawn: bool = False
+    # What belongs to its current task.
+    trial: Trial | None = None
+    data: Variables | None = None  # The task type's own notes. Replaced, never changed in place.
+    first: int = 0
+    count: int = 0
+    live: int = 0
+    ending: Ending | None = None
+    due: Micros | None = None
+    action: str | None = None
+    timeout_at: Micros | None = None  # Set while a worker has begun the action.
+    signal: tuple[str, int] | None = None  # The name it listens for, and its place in line.
+
+    @property
+    def notes(self) -> Variables:
+        return self.data or {}
+
+    def copy(self) -> "Frame":
+        return Frame(
+            self.id, self.parent, self.task, self.phase, self.item, self.scope, self.last_step,
+            self.variables, self.sealed, self.carried, self.undo, self.errors, self.withdrawn, self.trial,
+            self.data, self.first, self.count, self.live, self.ending, self.due, self.action,
+            self.timeout_at, self.signal,
+        )  # fmt: skip
+
+
+def planned_time(frame: Frame) -> Micros | None:
+    return frame.due
+
+
+def next_deadline(frame: Frame) -> Micros | None:
+    if frame.timeout_at is None or (frame.due is not None and frame.due <= frame.timeout_at):
+        return frame.due
+    return frame.timeout_at
+
+
+def _busy(frame: Frame) -> int | None:
+    return None if frame.live or frame.phase is Phase.ERROR else 0
+
+
+def _begun(frame: Frame) -> int | None:
+    return frame.timeout_at
+
+
+@frozen
+class State:
+    """Read `status`, `context`, `result` and the properties; the other fields are the interpreter's."""
+
+    id: str
+    workflow: str
+    version: str
+    context: Variables
+    context_size: int
+    status: Status = Status.ACTIVE
+    result: Value = None
+    clock: Micros | None = None  # The latest step's time; None before the first.
+    serial: int = 0  # Numbers frames, attempts, entries, undos and kept signals.
+    errors: int = 0
+    corrections: int = 0
+    agenda: tuple[int, ...] = ()
+    timer: TimerRun | None = None
+    former_secrets: tuple[str, ...] = field(default=(), repr=False)
+    frames: PagedTable[Frame] = EMPTY
+    items: PagedTable[Value] = EMPTY  # By item frame: the element until it starts, then its result.
+    undos: PagedTable[Undo] = EMPTY
+    signals: PagedTable[KeptSignal] = EMPTY
+    signal_ids: PagedTable[tuple[str, ...]] = EMPTY  # In hash buckets.
+
+    @property
+    def planned(self) -> Micros | None:
+        if self.agenda:
+            return self.clock
+        soonest = self.frames.least(planned_time)
+        return soonest[0] if soonest else None
+
+    @property
+    def resume_at(self) -> datetime | None:
+        """The next planned wake-up. The timeouts of actions are not among those."""
+        return None if (planned := self.planned) is None else to_datetime(planned)
+
+    @property
+    def timeout_at(self) -> datetime | None:
+        """When the first action that a worker has begun times out; None if there is none."""
+        soonest = self.frames.least(_begun)
+        return to_datetime(soonest[0]) if soonest else None
+
+    @property
+    def only_waits_for_review(self) -> bool:
+        return self.errors > 0 and not self.agenda and self.frames.least(_busy) is None

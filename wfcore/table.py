@@ -1,0 +1,160 @@
+"""An immutable map from integers whose cost per change does not grow with its size.
+
+Keys fall into pages of 32, and pages into branches of 32. A new version shares every page that it did
+not change, so a store finds what to write by identity, and a search reuses each page's earlier answer.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Generic, TypeAlias, TypeVar
+
+V = TypeVar("V")
+Rank: TypeAlias = tuple[int, int]
+"""What a search sorts by, then the key."""
+
+_PAGE_BITS = 5
+_BRANCH_BITS = 10
+
+
+class _Node:
+    __slots__ = ("entries", "memo")
+
+    def __init__(self, entries: dict[int, Any]) -> None:
+        self.entries = entries
+        self.memo: dict[object, Any] = {}
+
+
+_NOTHING = _Node({})
+
+
+class PagedTable(Generic[V]):
+    __slots__ = ("_root", "_size")
+
+    def __init__(self, root: _Node = _NOTHING, size: int = 0) -> None:
+        self._root = root
+        self._size = size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PagedTable) and list(self.items()) == list(other.items())
+
+    def __repr__(self) -> str:
+        return f"PagedTable({dict(self.items())!r})"
+
+    def __getitem__(self, key: int) -> V:
+        value: V = self._root.entries[key >> _BRANCH_BITS].entries[key >> _PAGE_BITS].entries[key]
+        return value
+
+    def get(self, key: int) -> V | None:
+        return self.page(key >> _PAGE_BITS).get(key)
+
+    def page(self, number: int) -> Mapping[int, V]:
+        branch: _Node = self._root.entries.get(number >> _PAGE_BITS, _NOTHING)
+        page: _Node = branch.entries.get(number, _NOTHING)
+        return page.entries
+
+    def items(self) -> Iterator[tuple[int, V]]:
+        """In key order."""
+        for _, branch in sorted(self._root.entries.items()):
+            for _, page in sorted(branch.entries.items()):
+                yield from sorted(page.entries.items())
+
+    def between(self, first: int, end: int, *, descending: bool = False) -> Iterator[tuple[int, V]]:
+        """The entries with `first <= key < end`, in key order."""
+        branches = range(first >> _BRANCH_BITS, (end >> _BRANCH_BITS) + 1)
+        for number in reversed(branches) if descending else branches:
+            pages = self._root.entries.get(number, _NOTHING).entries
+            for page in sorted(pages, reverse=descending):
+                if first >> _PAGE_BITS <= page <= end >> _PAGE_BITS:
+                    entries = sorted(pages[page].entries.items(), reverse=descending)
+                    yield from (entry for entry in entries if first <= entry[0] < end)
+
+    def updated(self, put: Mapping[int, V], removed: Iterable[int] = ()) -> "PagedTable[V]":
+        pages: dict[int, dict[int, V]] = {}
+        for key, value in put.items():
+            if (number := key >> _PAGE_BITS) not in pages:
+                pages[number] = {**self.page(number)}
+            pages[number][key] = value
+        for key in removed:
+            if (number := key >> _PAGE_BITS) not in pages:
+                pages[number] = {**self.page(number)}
+            pages[number].pop(key, None)
+        return self.with_pages(pages) if pages else self
+
+    def with_pages(self, pages: Mapping[int, dict[int, V]]) -> "PagedTable[V]":
+        """Replaces whole pages; an empty one goes."""
+        size, root = self._size, self._root.entries.copy()
+        branches: dict[int, dict[int, _Node]] = {}
+        for number, entries in pages.items():
+            if (parent := number >> _PAGE_BITS) not in branches:
+                branches[parent] = root.pop(parent, _NOTHING).entries.copy()
+            size += len(entries) - len(branches[parent].pop(number, _NOTHING).entries)
+            if entries:
+                branches[parent][number] = _Node(entries)
+        for parent, branch in branches.items():
+            if branch:
+                root[parent] = _Node(branch)
+        return PagedTable(_Node(root), size)
+
+    def pages_changed_since(self, earlier: "PagedTable[V]") -> Iterator[int]:
+        for old, new in _differing(earlier._root, self._root).values():
+            yield from _differing(old, new)
+
+    def least(self, measure: Callable[[V], int | None]) -> Rank | None:
+        """The smallest measure and its key. `measure` must be a fixed function, since it keys the memo."""
+        return _least(self._root, measure, 2) if self._size else None
+
+    def first_named(self, index: Callable[[V], tuple[str, int] | None], name: str) -> int | None:
+        """The key of the lowest-ranked value that the fixed function `index` gives this name."""
+        ranks = [
+            found[name]
+            for branch in self._root.entries.values()
+            if name in _names_in_branch(branch, index)
+            for page in branch.entries.values()
+            if name in (found := _names_in_page(page, index))
+        ]
+        return min(ranks)[1] if ranks else None
+
+
+def _differing(old: _Node, new: _Node) -> dict[int, tuple[_Node, _Node]]:
+    if old is new:
+        return {}
+    return {
+        number: (before, after)
+        for number in sorted(old.entries.keys() | new.entries.keys())
+        if (before := old.entries.get(number, _NOTHING)) is not (after := new.entries.get(number, _NOTHING))
+    }
+
+
+def _least(node: _Node, measure: Callable[[Any], int | None], height: int) -> Rank | None:
+    least: Rank | None = node.memo.get(measure)
+    if least is None and measure not in node.memo:
+        for key, below in node.entries.items():
+            if height:
+                rank = _least(below, measure, height - 1)
+            else:
+                rank = None if (amount := measure(below)) is None else (amount, key)
+            if rank is not None and (least is None or rank < least):
+                least = rank
+        node.memo[measure] = least
+    return least
+
+
+def _names_in_page(page: _Node, index: Callable[[Any], tuple[str, int] | None]) -> dict[str, Rank]:
+    names: dict[str, Rank] | None = page.memo.get(index)
+    if names is None:
+        found = [(named[1], key, named[0]) for key, value in page.entries.items() if (named := index(value))]
+        names = page.memo[index] = {name: (rank, key) for rank, key, name in sorted(found, reverse=True)}
+    return names
+
+
+def _names_in_branch(branch: _Node, index: Callable[[Any], tuple[str, int] | None]) -> set[str]:
+    names: set[str] | None = branch.memo.get(index)
+    if names is None:
+        pages = (_names_in_page(page, index) for page in branch.entries.values())
+        names = branch.memo[index] = set().union(*pages)
+    return names
+
+
+EMPTY: PagedTable[Any] = PagedTable()

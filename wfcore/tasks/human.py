@@ -1,0 +1,133 @@
+"""`human`: a task that a person completes."""
+
+from wfcore.effects import CloseHumanTask, OpenHumanTask, ReopenHumanTask
+from wfcore.events import Complete
+from wfcore.history import Kind
+from wfcore.interpreter.run import Run
+from wfcore.masking import shorten
+from wfcore.parsing.grammar import TEXT, shape
+from wfcore.parsing.reader import Reader
+from wfcore.parsing.xml import Element
+from wfcore.problems import did_you_mean
+from wfcore.state import Frame, TaskError
+from wfcore.status import TaskStatus
+from wfcore.tasks.waiting import WAITING, WaitingTask
+from wfcore.times import Micros, to_datetime
+from wfcore.values import BadValue, Variables, size_of, to_value
+
+
+class Human(WaitingTask):
+    """Its notes add the id under which it is `open`."""
+
+    type = "human"
+    shape = WAITING.extended(
+        "role? outcomes?",
+        title=("?", TEXT),
+        description=("?", TEXT),
+        field=("*", shape("name type? required?")),
+    )
+    live_status = TaskStatus.OPEN
+    offers = ("outcome", "data", "actor")
+
+    def __init__(self, element: Element, reader: Reader) -> None:
+        super().__init__(element, reader)
+        self.role = reader.word(element, "role")
+        self.outcomes = reader.value(element, "outcomes", _outcomes) or ("done",)
+        self.title = reader.child_template(element, "title")
+        self.description = reader.child_template(element, "description")
+        self.fields = tuple(
+            reader.field(field, required=reader.flag(field, "required"))
+            for field in reader.distinct(element, "field")
+        )
+
+    def signature(self) -> object:
+        return self.outcomes, self.fields, self.on_close is None  # People are looking at this form.
+
+    def enter(self, run: Run, frame: Frame) -> None:
+        scopes = run.scopes(frame)
+        title, description = (
+            run.mask(template.text(scopes, run.now), urls=False) if template else ""
+            for template in (self.title, self.description)
+        )
+        expires = frame.due = self.expiry(run, frame)
+        task_id = run.new_id(frame)
+        frame.data = {"open": task_id, "expires": expires}
+        due_at = None if expires is None else to_datetime(expires)
+        run.effects.append(
+            OpenHumanTask(
+                task_id,
+                run.label(frame),
+                self.role,
+                title or self.id,
+                description,
+                self.outcomes,
+                self.fields,
+                due_at,
+            )
+        )
+        run.log(Kind.STARTED, frame, f"Waiting for {self.role or 'a person'}: {title or self.id}")
+
+    def on_complete(self, run: Run, frame: Frame, event: Complete) -> str | None:
+        if frame.notes.get("open") != event.id:
+            return "the task is not open"
+        if frame.action:
+            return "the task was already completed, and that completion is being checked"
+        outcome = self.outcomes[0] if event.outcome is None and len(self.outcomes) == 1 else event.outcome
+        if outcome is None or outcome not in self.outcomes:
+            given = f", not {outcome!r:.80}" if outcome is not None else ""
+            return f"the outcome must be one of {', '.join(self.outcomes)}{given}"
+        closing = {"outcome": outcome, "data": self._data(run, event), "actor": event.actor}
+        run.require_room(size_of(closing, run.definition.limits))
+        frame = run.edit(frame.id)
+        run.log(Kind.COMPLETION, frame, f"Completed with {outcome}", actor=event.actor)
+        self.renew(frame)
+        self.try_closing(run, frame, closing)
+        return None
+
+    def _data(self, run: Run, event: Complete) -> Variables:
+        given = to_value(event.data, "data", run.definition.limits)
+        if type(given) is not dict:
+            raise BadValue("data must be an object that maps fields to values")
+        names = [field.name for field in self.fields]
+        problems = [
+            f"there is no field {name!r:.80}{did_you_mean(name, names)}"
+            for name in given
+            if name not in names
+        ]
+        data = {}
+        for field in self.fields:
+            if field.required and given.get(field.name) in (None, ""):
+                problems.append(f"the field {field.name} is required")
+            elif field.name in given:
+                try:
+                    data[field.name] = field.convert(given[field.name])
+                except BadValue as error:
+                    problems.append(f"the field {error}")
+        if problems:
+            raise BadValue(shorten("; ".join(problems)))
+        return data
+
+    def on_due(self, run: Run, frame: Frame) -> None:
+        self.expire(run, frame)
+
+    def stay_open(self, run: Run, frame: Frame, message: str, again_at: Micros) -> None:
+        frame.data = {"open": frame.notes["open"], "expires": frame.notes["expires"]}
+        run.effects.append(ReopenHumanTask(frame.notes["open"], shorten(run.mask(message))))
+
+    def close(self, run: Run, frame: Frame, closing: Variables, message: str) -> None:
+        self.interrupt(run, frame, None)
+        run.output(frame, {f"{self.id}_{name}": value for name, value in closing.items()}, checked=False)
+        frame.last_step = run.label(frame)
+        run.succeed(frame, message)
+
+    def interrupt(self, run: Run, frame: Frame, error: TaskError | None) -> None:
+        if task_id := frame.notes.get("open"):
+            run.effects.append(CloseHumanTask(task_id))
+            frame.data = {**frame.notes, "open": None}
+
+
+def _outcomes(text: str) -> tuple[str, ...]:
+    outcomes = tuple(outcome.strip() for outcome in text.split(","))
+    if not all(outcomes) or len(set(outcomes)) != len(outcomes):
+        raise ValueError(f"{text!r:.80} is not a list of different names such as approve,reject")
+    return outcomes

@@ -1,0 +1,84 @@
+"""`wait`: for a duration, until a time, or for a signal."""
+
+from wfcore.expressions import ExpressionError
+from wfcore.history import Kind
+from wfcore.interpreter import signals
+from wfcore.interpreter.run import Run
+from wfcore.parsing.reader import Reader
+from wfcore.parsing.xml import Element
+from wfcore.state import Frame
+from wfcore.status import TaskStatus
+from wfcore.tasks.waiting import WAITING, WaitingTask, duration_of
+from wfcore.times import Micros, iso_text, parse_time, to_datetime, to_micros
+from wfcore.values import Value, Variables
+
+
+class Wait(WaitingTask):
+    """Its notes add the `signal` that it waits for, with its place in line."""
+
+    type = "wait"
+    shape = WAITING.extended("for? until? signal?")
+    live_status = TaskStatus.WAITING
+    offers = ("payload",)
+
+    def __init__(self, element: Element, reader: Reader) -> None:
+        super().__init__(element, reader)
+        self.length = reader.duration_template(element, "for")
+        self.until = reader.expression(element, "until")
+        self.signal = reader.attribute_template(element, "signal")
+        if len(element.attributes.keys() & {"for", "until", "signal"}) != 1:
+            reader.problem(element, "a wait needs exactly one of the attributes 'for', 'until' and 'signal'")
+        elif "timeout" in element.attributes and "signal" not in element.attributes:
+            reader.problem(element, "only a wait for a signal can have a timeout")
+        if self.signal and self.signal.constant == "":
+            reader.problem(element, "signal: needs a name")
+
+    def signature(self) -> object:
+        return self.signal is None, self.on_close is None
+
+    def enter(self, run: Run, frame: Frame) -> None:
+        closing = frame.notes.get("closing")  # After an error, what had already come is not lost.
+        if self.signal:
+            name, expires = self.signal.text(run.scopes(frame), run.now), self.expiry(run, frame)
+            frame.data, frame.due = {"signal": [name, run.next_serial()], "expires": expires}, expires
+            run.log(Kind.STARTED, frame, f"Waiting for the signal {name}")
+            if closing is None:
+                signals.listen(run, frame, *frame.notes["signal"])
+        elif closing is None:
+            frame.data, frame.due = None, max(self._end(run, frame), run.time)
+            run.log(Kind.STARTED, frame, f"Waiting until {iso_text(to_datetime(frame.due))}")
+            if frame.due == run.time:
+                closing = {"payload": None}
+        if closing is not None:
+            self.try_closing(run, frame, closing)
+
+    def _end(self, run: Run, frame: Frame) -> Micros:
+        if self.length:
+            return run.time + duration_of(self.length, run, frame)
+        assert self.until is not None
+        try:
+            return to_micros(parse_time(self.until.evaluate(run.scopes(frame), run.now)))
+        except ValueError as error:
+            raise ExpressionError(f"until: {error}") from None
+
+    def on_due(self, run: Run, frame: Frame) -> None:
+        expires = frame.notes.get("expires")
+        if expires is not None and expires <= run.time:
+            self.expire(run, frame)
+        else:
+            self.try_closing(run, frame, frame.notes.get("closing", {"payload": None}))
+
+    def on_signal(self, run: Run, frame: Frame, payload: Value) -> None:
+        self.renew(frame)
+        self.try_closing(run, frame, {"payload": payload})
+
+    def stay_open(self, run: Run, frame: Frame, message: str, again_at: Micros) -> None:
+        frame.due = min(again_at, frame.notes.get("expires") or again_at)
+        if "signal" in frame.notes:
+            signals.listen(run, frame, *frame.notes["signal"])
+
+    def close(self, run: Run, frame: Frame, closing: Variables, message: str) -> None:
+        if self.signal:
+            run.output(frame, {f"{self.id}_payload": closing["payload"]}, checked=False)
+            frame.last_step = run.label(frame)
+        run.succeed(frame, message or "The wait is over")
