@@ -114,7 +114,8 @@ def load_history(text: str) -> Sequence[Record]:
         if isinstance(row, int):
             at = row
             continue
-        kind, task, message, attempt, actor, code = row if len(row) > 2 else [*row, None, 1, None, None]
+        full: list[Any] = row if len(row) > 2 else [*row, None, 1, None, None]
+        kind, task, message, attempt, actor, code = full
         message = STANDARD_MESSAGES[Kind(kind)] if message is None else message
         records.append(Record(to_datetime(at), Kind(kind), message, task, attempt, actor, code))
     return records
