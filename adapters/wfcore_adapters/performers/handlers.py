@@ -1,6 +1,5 @@
 """Calls the host's Python functions."""
 
-import threading
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from difflib import get_close_matches
 from functools import partial
@@ -165,11 +164,10 @@ def _without_stop_iteration(function: Callable[[], object]) -> object:
 
 
 def _caught(call: CallHandler, error: BaseException, on_exception: OnException | None) -> Outcome:
-    if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
-        raise error
+    outcome = outcome_of_error(call.id, error)
     if on_exception is not None and not isinstance(error, Fail | Postpone):
         on_exception(error)
-    return outcome_of_error(call.id, error)
+    return outcome
 
 
 def _run_to_end(awaitable: Awaitable[object]) -> object:

@@ -82,5 +82,5 @@ def _namespace_of(function: Any) -> dict[str, Any]:
     if isinstance(function, partial):
         return _namespace_of(function.func)
     if not inspect.isroutine(function):
-        function = inspect.unwrap(function.__init__ if isinstance(function, type) else function.__call__)
+        function = inspect.unwrap(getattr(function, "__init__" if inspect.isclass(function) else "__call__"))
     return getattr(function, "__globals__", {})

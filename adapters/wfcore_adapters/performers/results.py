@@ -1,6 +1,7 @@
 """Turns what a handler returned or raised into an outcome."""
 
 import dataclasses
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,9 @@ _SCALARS = frozenset([type(None), bool, int, float, str])
 
 
 def outcome_of_error(action_id: str, error: BaseException) -> Failed | Postponed:
+    """Only Ctrl-C passes through: on the main thread it is meant for the program, not for the task."""
+    if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
+        raise error
     name = type(error).__name__
     try:
         message = str(error)
@@ -56,7 +60,7 @@ def outcome_of_result(call: CallHandler, result: object, limits: Limits) -> Succ
             pass  # It may hold attrs or dataclass instances, which are only worth looking for now.
     result, message = unwrap(result), ""
     if isinstance(result, Done):
-        result, message = result.outputs, str(result.message or "")
+        message, result = str(result.message or ""), result.outputs
     try:
         value = to_value(_without_classes(result, limits.context_depth, {}), "result", limits)
     except BadValue as error:

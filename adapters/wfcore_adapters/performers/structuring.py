@@ -177,7 +177,7 @@ def _collection_hook(annotation: Any) -> _Hook:
     kind, members = _origin(annotation), get_args(annotation) or (Any, ...)
     if kind is tuple and members[-1] is not ...:
         return _only_from(list, _fixed_tuple)
-    as_list = list.__class_getitem__(members[0])
+    as_list: Any = list.__class_getitem__(members[0])
     elements = list_structure_factory(as_list, _converter)
     return _only_from(list, lambda value, _: _COLLECTIONS[kind](elements(value, as_list)))
 
