@@ -118,7 +118,7 @@ class Transaction(Protocol):
         limit: int | None = None,
         lock: Lock = Lock.NONE,
     ) -> list[Row]:
-        """The rows that meet all of `where`. No column in `order` is None in them."""
+        """The rows that meet all of `where` and have no None in `order`. Ties come in any order."""
 
     def count(
         self, table: Table[Any], where: Sequence[Is] = (), *, by: Sequence[str] = ()
@@ -132,7 +132,10 @@ class Transaction(Protocol):
         """Inserts `row` unless its key exists. Of two transactions that race, the second waits."""
 
     def write(self, changes: Sequence[Change], *, wake: bool = False) -> None:
-        """Applies changes, no two of which touch the same row. `wake` calls the listeners on commit."""
+        """Applies changes, no two of which touch the same row. `wake` calls the listeners on commit.
+
+        A store may send them with the next read or the commit, so a refusal can come as late as that.
+        """
 
 
 class Store(Protocol):
@@ -142,7 +145,7 @@ class Store(Protocol):
         """Runs `work` once and commits durably. If it raises, nothing is kept and the exception passes on.
 
         With `connection`, the host's open transaction, it runs inside that and commits nothing. Any thread
-        may call this, and so may the child of a fork.
+        may call this, and so may the child of a fork. Without `write`, `work` must only read.
         """
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:

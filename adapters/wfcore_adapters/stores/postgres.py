@@ -81,6 +81,7 @@ class PostgresStore(SqlStore):
             text='text COLLATE "C"',
             narrow="",
             busy="WITH (fillfactor = 70)",  # Room for an update to stay on its page and touch no index.
+            fence="",
         )
         # The second limit is for a client that froze while it was being sent rows.
         stall = str(math.ceil(min(stall_timeout * 1000, 2**31 - 1)))

@@ -91,8 +91,9 @@ def parse_url(url: str) -> Server:
     try:
         options = conninfo_to_dict(f"{start}{place}?{others}")
     except (psycopg.Error, UnicodeError) as error:
-        unknown = re.fullmatch(r'invalid URI query parameter: "\w+"', cause(error))
-        reason = unknown[0] if unknown and "@" not in query else cause(error).partition('"')[0].rstrip(": ")
+        reason = cause(error).replace('"]"', "]")
+        if "@" in query or not re.fullmatch(r'invalid URI query parameter: "\w+"', reason):
+            reason = reason.partition('"')[0].rstrip(": ")  # What libpq quotes may be the password.
         raise ConfigurationError(f"The PostgreSQL URL cannot be read: {reason}. {_ESCAPING}") from None
     for port in filter(None, str(options.get("port", "")).split(",")):
         if not (port.isdecimal() and 0 < int(port) < 65536):

@@ -15,7 +15,7 @@ from wfcore_adapters.stores.hosts import wrong_kind
 from wfcore_adapters.stores.pool import Pool
 from wfcore_adapters.stores.port import Cell, Change, Transaction
 from wfcore_adapters.stores.sql import SqlStore, SqlTransaction
-from wfcore_adapters.stores.sqlite_locks import Turnstile, is_busy, when_free
+from wfcore_adapters.stores.sqlite_locks import PATIENCE_SECONDS, Turnstile, is_busy, when_free
 
 DIALECT = statements.Dialect(
     prefix="wfcore_",
@@ -27,6 +27,7 @@ DIALECT = statements.Dialect(
     text="text",
     narrow="WITHOUT ROWID",
     busy="",
+    fence="--",
 )
 _NO_TURNSTILE = Turnstile(None)
 _FAULTS = (sqlite3.Error, OSError, OverflowError, UnicodeEncodeError)
@@ -66,9 +67,10 @@ class _Session:
         """Takes the write lock, and begins a transaction unless one is open."""
         try:
             if self.connection.in_transaction:  # It may have the lock already, so it waits for no turn.
-                when_free(self._write_nothing, self.turnstile, self._timeout, patience=0)
+                when_free(self._write_nothing, self.turnstile, self._timeout)
             else:
-                when_free(partial(self.cursor.execute, "BEGIN IMMEDIATE"), self.turnstile, self._timeout)
+                begin = partial(self.cursor.execute, "BEGIN IMMEDIATE")
+                when_free(begin, self.turnstile, self._timeout, PATIENCE_SECONDS)
         except _FAULTS as error:
             raise _failure(self._path, error) from error
 
@@ -142,6 +144,11 @@ def _connect(path: str, timeout: float) -> _Session:
         raise _failure(path, error) from error
 
 
+def _json_list(values: list[Cell]) -> str:
+    # No cell contains NUL, but `json_each` would cut such a value short, and it could then match one.
+    return json.dumps([value for value in values if not (isinstance(value, str) and "\0" in value)])
+
+
 class _Transaction(SqlTransaction):
     def __init__(self, session: _Session, writable: bool) -> None:
         super().__init__(DIALECT, writable)
@@ -151,7 +158,7 @@ class _Transaction(SqlTransaction):
         return time.time_ns() // 1000
 
     def _query(self, statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
-        return self._session.query(statement, [json.dumps(v) if type(v) is list else v for v in values])
+        return self._session.query(statement, [_json_list(v) if type(v) is list else v for v in values])
 
     def _insert(self, statement: str, row: Sequence[Cell]) -> bool:
         return self._session.repeat(statement, [row]) == 1

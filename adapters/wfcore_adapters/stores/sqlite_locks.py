@@ -55,7 +55,7 @@ def is_busy(error: Exception) -> bool:
 
 
 def when_free(
-    attempt: Callable[[], object], turnstile: Turnstile, timeout: float, patience: float = PATIENCE_SECONDS
+    attempt: Callable[[], object], turnstile: Turnstile, timeout: float, patience: float = 0
 ) -> None:
     """Repeats `attempt`, which must not wait itself, until it no longer finds the database busy."""
     began, is_next = time.monotonic(), False

@@ -20,6 +20,7 @@ class Dialect(NamedTuple):
     text: str  # The type of a text column.
     narrow: str  # Options for a table of short rows.
     busy: str  # Options for a table whose rows are updated again and again.
+    fence: str  # Goes before a clause that only PostgreSQL needs, and comments it out elsewhere.
 
 
 def _names(table: Table[Any], columns: Iterable[str]) -> list[str]:
@@ -100,11 +101,13 @@ def distinct(dialect: Dialect, table: Table[Any], column: str) -> str:
     name = _listed(table, [column])
     source = _source(dialect, table, best_index(table, (), (column,)))
 
+    least = -(2**63) if kinds(table)[column].integer else "''"
+
     def first(test: str) -> str:
         return f"(SELECT {name} FROM {source} WHERE {name} {test} ORDER BY {name} LIMIT 1)"
 
     return (
-        f"WITH RECURSIVE hops(found) AS (SELECT {first('IS NOT NULL')} "
+        f"WITH RECURSIVE hops(found) AS (SELECT {first(f'>= {least}')} "
         f"UNION ALL SELECT {first('> found')} FROM hops WHERE found IS NOT NULL) "
         "SELECT found FROM hops WHERE found IS NOT NULL ORDER BY found"
     )
@@ -124,26 +127,28 @@ def columns_of(change: Change) -> tuple[str, ...]:
 
 def write(dialect: Dialect, change: Change, *, arrays: bool = False) -> str:
     """Takes one row of the change as its parameters; with `arrays` (PostgreSQL), all rows, by column."""
-    return _write(dialect, type(change), change.table, columns_of(change), arrays)
+    kind: type = type(change)
+    return _write(dialect, kind, change.table, columns_of(change), arrays)
 
 
 @_cached
 def _write(dialect: Dialect, kind: type, table: Table[Any], columns: tuple[str, ...], arrays: bool) -> str:
     target, names, width = dialect.prefix + table.name, _names(table, columns), len(table.key)
     cells = [f"{dialect.mark}{number}" for number in range(1, len(columns) + 1)]
-    match, given = "{} = {}", ""
+    first_test, given = "{} = {}", ""
     if arrays:
         types = ("bigint" if kinds(table)[column].integer else "text" for column in columns)
         lists = ", ".join(f"{cell}::{type_}[]" for cell, type_ in zip(cells, types, strict=True))
         cells = [f"given{number}" for number in range(len(columns))]
         given = f"unnest({lists}) AS given({', '.join(cells)})"
         # Unlike `=`, this can be joined only by looking each row up, however small the table once was.
-        match = "{} = ANY(ARRAY[{}])"
-    tests = [match.format(name, cell) for name, cell in zip(names, cells, strict=True)]
+        first_test = "{} = ANY(ARRAY[{}])"
+    equations = [f"{name} = {cell}" for name, cell in zip(names, cells, strict=True)]
+    tests = [first_test.format(names[0], cells[0]), *equations[1:]]
     if kind is Delete:
         return f"DELETE FROM {target}{given and ' USING '}{given} WHERE {' AND '.join(tests)}"
     if kind is Update:
-        sets = ", ".join(f"{name} = {cell}" for name, cell in zip(names[width:], cells[width:], strict=True))
+        sets = ", ".join(equations[width:])
         return f"UPDATE {target} SET {sets}{given and ' FROM '}{given} WHERE {' AND '.join(tests[:width])}"
     rows = f"SELECT * FROM {given}" if arrays else f"VALUES ({', '.join(cells)})"
     statement = f"INSERT INTO {target} ({', '.join(names)}) {rows}"

@@ -42,6 +42,8 @@ def _sqlite(rest: str) -> Store:
         )
     if "?" in rest:
         raise ConfigurationError("A SQLite URL takes no options. Write a ? in a file's name as %3F.")
+    if "%00" in rest:
+        raise ConfigurationError("The name of a SQLite file cannot contain NUL.")
     return SqliteStore(os.path.expanduser(unquote(rest[1:])))
 
 

@@ -1,5 +1,8 @@
 -- Tables that may hold long rows are not marked as narrow: in such a table SQLite reads a whole row
 -- to compare its key.
+--
+-- A fenced condition is always true. It keeps PostgreSQL from taking that index for look-ups by key,
+-- which it does for a table that was empty when it was last analysed.
 
 CREATE TABLE ${prefix}definitions (
     version $text NOT NULL,
@@ -34,11 +37,11 @@ CREATE INDEX ${index_prefix}instances_by_wake_at
 CREATE INDEX ${index_prefix}instances_by_ref_id
     ON ${prefix}instances (ref, id) WHERE ref IS NOT NULL;
 CREATE INDEX ${index_prefix}instances_by_status_id
-    ON ${prefix}instances (status, id);
+    ON ${prefix}instances (status, id) $fence WHERE status IS NOT NULL;
 CREATE INDEX ${index_prefix}instances_by_workflow_id
-    ON ${prefix}instances (workflow, id);
+    ON ${prefix}instances (workflow, id) $fence WHERE workflow IS NOT NULL;
 CREATE INDEX ${index_prefix}instances_by_workflow_status_id
-    ON ${prefix}instances (workflow, status, id);
+    ON ${prefix}instances (workflow, status, id) $fence WHERE workflow IS NOT NULL AND status IS NOT NULL;
 
 CREATE TABLE ${prefix}parts (
     instance_id $text NOT NULL,
@@ -48,7 +51,7 @@ CREATE TABLE ${prefix}parts (
     PRIMARY KEY (instance_id, name)
 );
 CREATE INDEX ${index_prefix}parts_by_instance_id_revision
-    ON ${prefix}parts (instance_id, revision);
+    ON ${prefix}parts (instance_id, revision) $fence WHERE revision IS NOT NULL;
 
 CREATE TABLE ${prefix}history (
     instance_id $text NOT NULL,
