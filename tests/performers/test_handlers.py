@@ -17,6 +17,7 @@ from returns.result import Failure, Success
 
 from support.actions import STEP, handler_call
 from wfcore.events import Failed, Postponed, Succeeded
+from wfcore.limits import Limits
 from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.performers.handlers import Done, Fail, Handler, Postpone, Step
 
@@ -327,3 +328,20 @@ mail.MailPerformer("smtps://u:p@127.0.0.1", "a@example.org", print).close()
 print(sorted({"urllib3", "smtplib", "ssl", "asyncio"} & set(sys.modules)), threading.active_count())
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[] 1\n"
+
+
+def test_outputs_are_private_and_bounded():
+    kept = {"text": "é" * 60}
+    assert run(lambda: kept).outputs is not kept
+    limited = Handler("h", lambda: kept, Limits(context_size=100))
+    assert limited.perform(handler_call({}), None).code == "bad_result"
+    assert run(lambda: {1: 2}).code == run(lambda: 10**5000).code == "bad_result"
+
+
+def test_a_class_defined_after_its_handler_is_resolved_at_the_call(monkeypatch):
+    def function(options: "Later"):  # noqa: F821
+        return options.fast
+
+    handler = Handler("h", function)
+    monkeypatch.setitem(globals(), "Later", Options)
+    assert handler.perform(handler_call({"options": {"fast": True}}), None).outputs == {"t_result": True}

@@ -20,6 +20,8 @@ __all__ = ["Done", "Fail", "Handler", "Postpone", "Step"]
 
 OnException: TypeAlias = Callable[[BaseException], None]
 
+_PLAIN_RESULTS = frozenset([dict, int, str, bool, list])  # Spares them the slow `isawaitable`.
+
 
 class Handler:
     """A function of the host, inspected once."""
@@ -69,7 +71,7 @@ class Handler:
             result = self._call(**self._arguments(call.params, call.offered, step))
             if result is None:
                 return Succeeded(call.id, {}, "")
-            if type(result) is not dict and isawaitable(result):
+            if type(result) not in _PLAIN_RESULTS and isawaitable(result):
                 result = _run_to_end(result)
             return outcome_of_result(call, result, self._limits)
         except BaseException as error:
@@ -119,8 +121,8 @@ class Handler:
             parameter = named.get(name, self._others)
             if parameter is None or name in self._steps:
                 raise self._bad_names(params)
-            exact = type(value) is parameter.exact
-            arguments[name] = value if exact else self._convert(value, parameter, name)
+            fits = type(value) in parameter.as_is
+            arguments[name] = value if fits else self._convert(value, parameter, name)
         if self._required and not self._required.issubset(arguments):
             raise self._bad_names(params)
         for name in self._steps:

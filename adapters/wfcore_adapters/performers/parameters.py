@@ -13,6 +13,7 @@ from typing import Any
 
 from wfcore_adapters.performers.handler_api import Step
 
+_IMMUTABLE = (type(None), bool, int, float, decimal.Decimal, str)
 # Names that modules often import only under `TYPE_CHECKING`.
 _USUAL_NAMES: dict[str, Any] = {
     **{name: getattr(typing, name) for name in typing.__all__},
@@ -27,9 +28,9 @@ _USUAL_NAMES: dict[str, Any] = {
 
 
 class Parameter:
-    """One parameter of a handler. `exact` is the type of the values that need no copy or conversion."""
+    """One parameter of a handler. Values of the types in `as_is` need no copy or conversion."""
 
-    __slots__ = ("_annotation", "_namespace", "_written", "default", "exact", "is_step", "kind", "name")
+    __slots__ = ("_annotation", "_namespace", "_written", "as_is", "default", "is_step", "kind", "name")
 
     def __init__(self, declared: inspect.Parameter, namespace: dict[str, Any]) -> None:
         self.name = declared.name
@@ -41,9 +42,10 @@ class Parameter:
         try:
             annotation = self.annotation()
         except Exception:  # It may name a class further down in its module; a call tries again.
-            annotation = Any
-        self.exact = annotation if annotation in (int, str, bool, float, decimal.Decimal) else None
-        self.is_step = Step in (typing.get_args(annotation) if is_union(annotation) else (annotation,))
+            annotation = None
+        members = typing.get_args(annotation) if is_union(annotation) else (annotation,)
+        self.as_is = frozenset(kind for kind in _IMMUTABLE if kind in members or Any in members)
+        self.is_step = Step in members
 
     @property
     def required(self) -> bool:

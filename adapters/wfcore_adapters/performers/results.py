@@ -53,11 +53,9 @@ def unwrap(result: object) -> object:
 
 def outcome_of_result(call: CallHandler, result: object, limits: Limits) -> Succeeded:
     """Raises what the result stands for if that is no success, and `Fail` if it cannot be stored."""
-    if type(result) is dict:
-        try:
-            return Succeeded(call.id, to_value(result, "result", limits), "")
-        except BadValue:
-            pass  # It may hold attrs or dataclass instances, which are only worth looking for now.
+    outputs = result if type(result) is dict else {f"{call.task}_result": result}
+    if result is not None and _is_small_and_flat(outputs, limits):
+        return Succeeded(call.id, outputs.copy(), "")
     result, message = unwrap(result), ""
     if isinstance(result, Done):
         message, result = str(result.message or ""), result.outputs
@@ -68,6 +66,21 @@ def outcome_of_result(call: CallHandler, result: object, limits: Limits) -> Succ
     if value is None:
         return Succeeded(call.id, {}, message)
     return Succeeded(call.id, value if type(value) is dict else {f"{call.task}_result": value}, message)
+
+
+def _is_small_and_flat(outputs: dict[Any, Any], limits: Limits) -> bool:
+    """Most results are, and `to_value` would take longer over them than all the rest of the call."""
+    most_bytes = 0
+    for key, member in outputs.items():
+        kind = type(member)
+        if type(key) is not str:
+            return False
+        if kind is str:
+            most_bytes += 4 * len(member)
+        elif not ((kind is int and member.bit_length() <= 64) or kind is bool or member is None):
+            return False
+        most_bytes += len(key) + 32
+    return most_bytes < limits.context_size
 
 
 def _without_classes(data: Any, levels: int, seen: dict[int, tuple[object, object]]) -> object:
