@@ -1,12 +1,14 @@
 """The store in memory stands in for the databases in simulations, so it must answer just as they do."""
 
+from itertools import combinations
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from support.stores import insert, names
 from wfcore_adapters.stores import Delete, Is, Lock, MemoryStore, Put, Update
-from wfcore_adapters.stores.tables import JOBS, QUEUES, JobRow
+from wfcore_adapters.stores.tables import INSTANCES, JOBS, QUEUES, InstanceRow, JobRow
 
 texts = st.sampled_from(["", "a", "b"])
 optional = st.none() | texts
@@ -52,6 +54,35 @@ def test_random_changes_and_queries(store, rows, changes, queries):
             answers.append([[getattr(row, column) for column in order] for row in page])
             answers += [set(transaction.find(JOBS, where)), transaction.count(JOBS, where, by=order)]
         return answers
+
+    assert store.transact(work).unwrap() == MemoryStore().transact(work).unwrap()
+
+
+@pytest.mark.parametrize("lock", Lock)
+def test_pages_of_instances(store, lock):
+    blank = dict.fromkeys(INSTANCES.columns, 0) | {"version": "", "origin": "", "head": ""}
+    rows = [
+        InstanceRow(
+            **blank | {"id": f"{n:02}", "workflow": "vw"[n % 2], "status": "abc"[n % 3], "ref": str(n % 5)}
+        )
+        for n in range(40)
+    ]
+    filters = [Is("workflow", "=", "w"), Is("status", "=", "b"), Is("status", "in", ["c", "b", "c"])]
+    filters += [
+        Is("status", "=", "c"),
+        Is("ref", "=", "2"),
+        Is("id", ">", "07"),
+        Is("workflow", "in", ["v", "w"]),
+    ]
+
+    def work(transaction):
+        transaction.write([Put(INSTANCES, rows)])
+        return [
+            transaction.find(INSTANCES, where, order=["id"], descending=descending, limit=3, lock=lock)
+            for size in (1, 2, 3)
+            for where in combinations(filters, size)
+            for descending in (False, True)
+        ]
 
     assert store.transact(work).unwrap() == MemoryStore().transact(work).unwrap()
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from support.stores import names
-from wfcore_adapters.stores import TABLES, Delete, Lock, Update, open_store, statements
+from wfcore_adapters.stores import TABLES, Delete, Insert, Is, Lock, Update, open_store, statements
 from wfcore_adapters.stores.layout import best_index
 from wfcore_adapters.stores.sqlite import DIALECT
 from wfcore_adapters.stores.tables import DEAD_LETTERS, ENTRIES, INSTANCES, JOBS, PARTS
@@ -75,4 +75,41 @@ def test_postgres_looks_up_keys_even_in_tables_that_were_analysed_empty(postgres
             claim = statements.select(dialect, JOBS, ready, ("ready_at",), False, True, Lock.SKIP)
             assert_plan(claim, 3, "jobs_by_lane_ready_at", ["lane", "ready_at"])
 
+        store.transact(check).unwrap()
+
+
+@pytest.mark.parametrize("analysed", [False, True])
+def test_a_page_on_postgres_reads_few_rows_however_rare_its_values(postgres_url, analysed):
+    blank = dict.fromkeys(INSTANCES.columns, 0) | {"workflow": "w", "status": "active"}
+    blank |= {"version": "", "origin": "", "head": ""}
+    rows = [INSTANCES.row(**blank | {"id": f"{n:05}", "ref": str(n), "wake_at": n}) for n in range(20_000)]
+    workflow, failed = Is("workflow", "=", "w"), Is("status", "=", "failed")
+    pages = [
+        [failed],
+        [workflow, failed],
+        [Is("workflow", "=", "other"), Is("status", "=", "active")],
+        [workflow, Is("status", "=", "active"), Is("id", ">", "19000")],
+        [workflow, Is("status", "=", "active"), Is("ref", "=", "19000")],
+        [Is("status", "in", ["failed", "cancelled"])],
+        [workflow, Is("status", "in", ["failed", "active"])],
+    ]
+
+    def check(transaction):
+        wire, table = transaction._wire, f"{transaction._dialect.prefix}instances"
+        transaction.write([Insert(INSTANCES, rows)])
+        wire.run(f"ANALYZE {table}" if analysed else "SELECT")
+
+        def rows_read(where, **options):
+            counter = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables "
+            counter += f"WHERE relid = '{table}'::regclass"
+            [(before,)] = wire.rows(counter)
+            transaction.find(INSTANCES, where, limit=10, **options)
+            return wire.rows(counter)[0][0] - before
+
+        for where in pages:
+            assert rows_read(where, order=["id"]) < 200, where
+        for lock in Lock:
+            assert 10 <= rows_read([Is("wake_at", "<", 10**9)], order=["wake_at"], lock=lock) < 200
+
+    with closing(open_store(postgres_url)) as store:
         store.transact(check).unwrap()

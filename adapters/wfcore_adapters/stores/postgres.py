@@ -30,6 +30,7 @@ _SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
+    "enable_incremental_sort": "off",
     "jit": "off",
     "client_min_messages": "error",
 }

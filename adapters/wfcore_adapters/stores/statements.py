@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from wfcore_adapters.stores.layout import Shape, best_index, kinds
@@ -45,17 +46,43 @@ def _source(dialect: Dialect, table: Table[Any], index: tuple[str, ...]) -> str:
     return f"{dialect.prefix}{table.name}{hint}"
 
 
-def _where(dialect: Dialect, table: Table[Any], shape: Shape, order: tuple[str, ...] = ()) -> str:
-    tests = []
-    for number, (column, operator) in enumerate(shape, 1):
+class _Test(NamedTuple):
+    column: str
+    operator: str
+    value: str  # As SQL.
+
+
+def _tests(dialect: Dialect, shape: Shape) -> list[_Test]:
+    for _, operator in shape:
         if operator not in ("=", "<", "<=", ">", ">=", "in"):
             raise ValueError(f"{operator!r} is not an operator.")
-        value = f"{dialect.mark}{number}"
+    return [_Test(*condition, f"{dialect.mark}{number}") for number, condition in enumerate(shape, 1)]
+
+
+def _rows(dialect: Dialect, table: Table[Any], index: tuple[str, ...], tests: list[_Test]) -> str:
+    """FROM and WHERE. Tests on columns outside `index` are disguised, so that they attract no other."""
+    clauses = []
+    for column, operator, value in tests:
         test = dialect.member.format(value) if operator == "in" else f"{operator} {value}"
-        tests.append(f"{_listed(table, [column])} {test}")
-    unconstrained = [column for column in order if column not in dict(shape)]
-    tests += [f'"{column}" IS NOT NULL' for column in unconstrained if kinds(table)[column].nullable]
-    return " WHERE " + " AND ".join(tests) if tests else ""
+        clause = f"{_listed(table, [column])} {test}"
+        clauses.append(clause if column in index else f"coalesce({clause}, false)")
+    return f"FROM {_source(dialect, table, index)}" + f" WHERE {' AND '.join(clauses)}" * bool(clauses)
+
+
+def _steered(
+    table: Table[Any], index: tuple[str, ...], tests: list[_Test]
+) -> tuple[list[_Test], tuple[str, ...]]:
+    """Hides from PostgreSQL that `tests` fix the first columns of `index`, and returns those columns too.
+
+    Sorting by them as well then changes no result, but rules out walking another index for its order and
+    filtering, which the planner likes, and which reads the whole table where few rows match.
+    """
+    values = {test.column: test.value for test in tests if test.operator == "="}
+    fixed = tuple(takewhile(values.__contains__, index))[:2]
+    hidden = [_Test(column, "in", _array(table, column, f"ARRAY[{values[column]}]")) for column in fixed[:1]]
+    hidden += [_Test(column, "BETWEEN", f"{values[column]} AND {values[column]}") for column in fixed[1:]]
+    replaced = [_Test(column, "=", values[column]) for column in fixed]
+    return hidden + [test for test in tests if test not in replaced], fixed
 
 
 @_cached
@@ -68,22 +95,48 @@ def select(
     limited: bool,
     lock: Lock,
 ) -> str:
-    sorting = ", ".join(name + " DESC" * descending for name in _names(table, order))
-    sorting = sorting and f" ORDER BY {sorting}"
+    index, everything = best_index(table, shape, order), _listed(table, table.columns)
     limit = f" LIMIT {dialect.mark}{len(shape) + 1}" * limited
-    where = _where(dialect, table, shape, order)
-    rows = f"FROM {_source(dialect, table, best_index(table, shape, order))}{where}"
-    query = f"SELECT {_listed(table, table.columns)} {rows}"
-    if lock is Lock.NONE or not dialect.locks_rows:
-        return f"{query}{sorting}{limit}"
+    tests = _tests(dialect, shape)
+    tests += [_Test(c, "IS NOT", "NULL") for c in order if kinds(table)[c].nullable and c not in dict(shape)]
+    has_rival = any(other[:1] == order[:1] and other != index for other in (table.key, *table.indexes))
+
+    def sorting(*first: str) -> str:
+        names = ", ".join(name + " DESC" * descending for name in _names(table, (*first, *order)))
+        return names and f" ORDER BY {names}"
+
+    def page(columns: str, tests: list[_Test]) -> str:
+        tests, fixed = _steered(table, index, tests) if has_rival and not dialect.hint else (tests, ())
+        return f"SELECT {columns} {_rows(dialect, table, index, tests)}{sorting(*fixed)}{limit}"
+
+    if not dialect.locks_rows:
+        return page(everything, tests)
     if lock is Lock.SKIP:
-        return f"{query}{sorting}{limit} FOR UPDATE SKIP LOCKED"
-    # Those who wait take their locks in key order, whatever order they asked for, so they cannot deadlock.
-    key = _listed(table, table.key)
-    if limited:
-        query += f" {'AND' if where else 'WHERE'} ({key}) IN (SELECT {key} {rows}{sorting}{limit})"
-    query += f" ORDER BY {key} FOR UPDATE"
-    return f"SELECT * FROM ({query}) AS locked{sorting}" if order else query
+        return f"{page(everything, tests)} FOR UPDATE SKIP LOCKED"
+    if lock is Lock.WAIT:
+        # Locks are taken in key order, whatever order was asked for, so those who wait cannot deadlock.
+        key = _listed(table, table.key)
+        if not limited and index == table.key and not order:
+            return f"{page(everything, tests)} ORDER BY {key} FOR UPDATE"
+        same_row = [_Test(column, "=", f'chosen."{column}"') for column in table.key]
+        return (
+            f"SELECT locked.* FROM (SELECT * FROM ({page(key, tests)}) AS page ORDER BY {key}) AS chosen, "
+            f"LATERAL (SELECT {everything} {_rows(dialect, table, table.key, same_row + tests)} FOR UPDATE) "
+            f"AS locked{sorting()}"
+        )
+    choice = next((t for t in tests if t.operator == "in" and t.column in index[:-1]), None)
+    if not (choice and order and limited):
+        return page(everything, tests)
+    # An index is in order only within one value, so this merges a page for each. SQLite does so by itself.
+    one_value = [_Test(test.column, "=", "choice") if test is choice else test for test in tests]
+    return (
+        f"SELECT pages.* FROM (SELECT DISTINCT unnest({_array(table, choice.column, choice.value)})) "
+        f"AS choices(choice), LATERAL ({page(everything, one_value)}) AS pages{sorting()}{limit}"
+    )
+
+
+def _array(table: Table[Any], column: str, value: str) -> str:
+    return f"{value}::{'bigint' if kinds(table)[column].integer else 'text'}[]"
 
 
 @_cached
@@ -91,7 +144,7 @@ def count(dialect: Dialect, table: Table[Any], shape: Shape, by: tuple[str, ...]
     names = _names(table, by)
     # A partial index lacks the rows of the group None, so only a condition may lead to one.
     index = best_index(table, shape, tuple(column for column in by if not kinds(table)[column].nullable))
-    rows = f"FROM {_source(dialect, table, index)}{_where(dialect, table, shape)}"
+    rows = _rows(dialect, table, index, _tests(dialect, shape))
     return f"SELECT {', '.join([*names, 'count(*)'])} {rows}" + f" GROUP BY {', '.join(names)}" * bool(by)
 
 
@@ -137,8 +190,7 @@ def _write(dialect: Dialect, kind: type, table: Table[Any], columns: tuple[str, 
     cells = [f"{dialect.mark}{number}" for number in range(1, len(columns) + 1)]
     first_test, given = "{} = {}", ""
     if arrays:
-        types = ("bigint" if kinds(table)[column].integer else "text" for column in columns)
-        lists = ", ".join(f"{cell}::{type_}[]" for cell, type_ in zip(cells, types, strict=True))
+        lists = ", ".join(_array(table, column, cell) for column, cell in zip(columns, cells, strict=True))
         cells = [f"given{number}" for number in range(len(columns))]
         given = f"unnest({lists}) AS given({', '.join(cells)})"
         # Unlike `=`, this can be joined only by looking each row up, however small the table once was.
