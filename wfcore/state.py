@@ -138,6 +138,12 @@ class Frame:
         )  # fmt: skip
 
 
+def frame_of(effect_id: str) -> int:
+    """The frame that an effect's id names; 0, which no frame has, for an id that is not ours."""
+    number = effect_id.partition(".")[0]
+    return int(number) if number.isdecimal() and len(number) < 19 else 0
+
+
 def planned_time(frame: Frame) -> Micros | None:
     return frame.due
 

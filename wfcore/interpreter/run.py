@@ -8,7 +8,7 @@ from wfcore.effects import DropAction, Effect, UpdateReviewEntry, task_label
 from wfcore.expressions import Scopes
 from wfcore.history import STANDARD_MESSAGES, Kind, Record
 from wfcore.masking import Masker, shorten, texts_in
-from wfcore.state import CONTEXT, Frame, Phase, State, Trial
+from wfcore.state import CONTEXT, Frame, Phase, State, Trial, frame_of
 from wfcore.status import Status
 from wfcore.times import to_datetime, to_micros
 from wfcore.values import BadValue, Variables, size_of, too_large
@@ -95,8 +95,7 @@ class Run:
         return self._edited.get(frame_id) or (self.find(frame_id) and self.edit(frame_id))
 
     def frame_named(self, effect_id: str) -> Frame | None:
-        number = effect_id.partition(".")[0]
-        return self.find(int(number)) if number.isdecimal() and len(number) < 19 else None
+        return self.find(frame_of(effect_id))
 
     def flush(self) -> None:
         """Makes `frames` current, for a search. No frame from `edit` may be held across this."""

@@ -1,0 +1,79 @@
+"""Running a scenario against a workflow."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from attrs import frozen
+from returns.pipeline import is_successful
+from returns.result import Failure, Result, Success
+
+from wfcore.definition import Definition
+from wfcore.interpreter.step import start
+from wfcore.problems import Problem, Problems
+from wfcore.testing import labels
+from wfcore.testing.report import Report, explain
+from wfcore.testing.scenario import Scenario, parse_scenario
+from wfcore.testing.simulation import Endless, Refused, Simulation
+
+
+@frozen
+class ScenarioRun:
+    """As text: the timeline, then the refused events and the differences from `expect`, if there are any."""
+
+    report: Report
+    differences: tuple[str, ...]
+    simulation: Simulation
+
+    @property
+    def passed(self) -> bool:
+        return not self.differences
+
+    def __str__(self) -> str:
+        return explain(self.differences, self.simulation.timeline(), self.simulation.refused)
+
+
+def run_scenario(
+    definition: Definition, scenario: Scenario | bytes | str, *, reload: bool = False
+) -> Result[ScenarioRun, Problems]:
+    """Fails for a scenario that is wrong, does not fit the workflow or never ends; not where `expect` differs."""
+    if not isinstance(scenario, Scenario):
+        return parse_scenario(scenario).bind(lambda parsed: run_scenario(definition, parsed, reload=reload))
+    if misfits := Problems(map(Problem, _misfits(definition, scenario))):
+        return Failure(misfits)
+    simulation = Simulation(
+        definition, scenario.context, start=scenario.start, timer=scenario.timer, reload=reload
+    )
+    try:
+        _play(simulation, scenario)
+    except Endless as endless:
+        return Failure(Problems([Problem(f"the scenario never ends: {endless}")]))
+    return Success(
+        ScenarioRun(simulation.report(), tuple(simulation.differences(scenario.expect)), simulation)
+    )
+
+
+def _misfits(definition: Definition, scenario: Scenario) -> Iterator[str]:
+    started = start(definition, "", scenario.context, timer=scenario.timer)
+    if not is_successful(started):
+        yield from map(str, started.failure())
+    for label in scenario.outcomes:
+        if problem := labels.script_problem(definition, label):
+            yield f"outcomes: {problem}"
+    for number, event in enumerate(scenario.events, 1):
+        check = labels.human_problem if event.kind == "complete" else labels.task_problem
+        if event.kind not in ("signal", "cancel") and (problem := check(definition, event.subject)):
+            yield f"event {number}: {problem}"
+
+
+def _play(simulation: Simulation, scenario: Scenario) -> None:
+    for label, outcomes in scenario.outcomes.items():
+        simulation.script(label, *outcomes)
+    for event in sorted(scenario.events, key=lambda event: event.at):
+        if scenario.until is None or event.at <= scenario.until:
+            subject = [] if event.kind == "cancel" else [event.subject]
+            with suppress(Refused):  # The simulation counts it.
+                getattr(simulation.at(event.at), event.kind)(*subject, **event.options)
+    if scenario.until is None:
+        simulation.run()
+    else:
+        simulation.at(scenario.until).advance(0)

@@ -1,0 +1,178 @@
+"""The content of a scenario file."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, get_args
+
+from attrs import Factory, frozen
+from returns.result import Failure, Result, Success
+
+from wfcore.events import LossCode
+from wfcore.json_text import exact_number
+from wfcore.problems import Problem, Problems
+from wfcore.testing import scripts
+from wfcore.testing.report import read_expectations
+from wfcore.testing.simulation import START
+from wfcore.testing.tables import Reader, duration, flag, one_of, read_table, table, text, value, variables
+from wfcore.times import parse_time
+from wfcore.values import Variables
+
+# A run may last centuries, and must stay within the years that a datetime holds.
+_START_YEARS = range(1970, 9000)
+
+
+class ScenarioEvent(NamedTuple):
+    """`kind` names the method of `Simulation` that takes `subject` and `options`."""
+
+    at: timedelta
+    kind: str
+    subject: str
+    options: Mapping[str, Any]
+
+
+@frozen(kw_only=True)
+class Scenario:
+    start: datetime = START
+    until: timedelta | None = None
+    timer: bool = False
+    context: Variables = Factory(dict)
+    outcomes: Mapping[str, tuple[scripts.Scripted, ...]] = Factory(dict)
+    events: tuple[ScenarioEvent, ...] = ()
+    expect: Mapping[str, Any] = Factory(dict)
+
+
+def _start(written: object) -> datetime:
+    start = parse_time(written.isoformat() if isinstance(written, datetime) else written)
+    if start.year not in _START_YEARS:
+        raise ValueError(f"must lie in the years {_START_YEARS[0]} to {_START_YEARS[-1]}")
+    return start
+
+
+def _true(written: object) -> str:
+    if written is not True:
+        raise ValueError("must be true")
+    return ""
+
+
+def _code(written: object) -> str:
+    return str(written if type(written) is int else text(written))  # An HTTP status is easily left unquoted.
+
+
+def _tables(written: object) -> list[Any]:
+    return written if isinstance(written, list) else [table(written)]
+
+
+_TOP: Mapping[str, Reader] = {
+    "start": _start,
+    "until": duration,
+    "timer": flag,
+    "context": variables,
+    "outcomes": table,
+    "events": _tables,
+    "expect": table,
+}
+
+# By the key that says which kind a table is: the keys that such a table may have.
+_Kinds = Mapping[str, Mapping[str, Reader]]
+_OUTCOMES: _Kinds = {
+    "error": {"error": text, "code": _code, "retry_after": duration, "unknown": flag},
+    "postpone": {"postpone": duration, "message": text},
+    "lost": {"lost": one_of(*get_args(LossCode)), "message": text},
+    "outputs": {"outputs": variables, "message": text},
+}
+_SCRIPTED: Mapping[str, Any] = {
+    "error": scripts.fails,
+    "postpone": scripts.postponed,
+    "lost": scripts.lost,
+    "outputs": scripts.succeeds,
+}
+_EVENTS: _Kinds = {
+    "signal": {"signal": text, "payload": value, "id": _code},
+    "complete": {"complete": text, "outcome": text, "data": variables},
+    "cancel": {"cancel": _true, "reason": text},
+    "release": {"release": text, "set": variables, "checked": flag},
+    "confirm": {"confirm": text, "outputs": variables, "note": text},
+    "discard": {"discard": text, "reason": text},
+}
+
+
+def parse_scenario(source: bytes | str) -> Result[Scenario, Problems]:
+    """A scenario from a file's content, which is TOML in UTF-8, or every problem in it."""
+    try:
+        content = source.removeprefix("\ufeff") if isinstance(source, str) else source.decode("utf-8-sig")
+        written = tomllib.loads(content, parse_float=exact_number)
+    except (ValueError, RecursionError) as error:
+        return Failure(Problems([_unreadable(error)]))
+    problems: list[str] = []
+    read = read_table(written, _TOP, "", problems)
+    read["outcomes"] = {
+        label: _script(script, f"outcomes.{label}", problems)
+        for label, script in read.get("outcomes", {}).items()
+    }
+    events = [
+        _event(event, f"event {number}: ", problems) for number, event in enumerate(read.get("events", ()), 1)
+    ]
+    read["events"] = tuple(event for event in events if event)
+    read["expect"], wrong = read_expectations(read.get("expect", {}))
+    if problems or wrong:
+        return Failure(Problems(map(Problem, problems + wrong)))
+    return Success(Scenario(**read))
+
+
+def _unreadable(error: Exception) -> Problem:
+    if isinstance(error, UnicodeDecodeError):
+        before = error.object[: error.start]
+        return Problem(
+            'this is not UTF-8 text; save the file as UTF-8, not as UTF-16 ("Unicode") or ANSI',
+            before.count(b"\n") + 1,
+            len(before.rpartition(b"\n")[2].decode()) + 1,
+        )
+    if isinstance(error, RecursionError):
+        return Problem("not valid TOML: it is nested too deeply")
+    if found := re.fullmatch(r"(.*) \(at line (\d+), column (\d+)\)", str(error)):
+        return Problem(f"not valid TOML: {found[1]}", int(found[2]), int(found[3]))
+    return Problem(f"not valid TOML: {error}")
+
+
+def _script(written: object, place: str, problems: list[str]) -> tuple[scripts.Scripted, ...]:
+    if written == []:
+        problems.append(f"{place}: needs at least one outcome; {{}} is a success")
+    script = []
+    for number, outcome in enumerate(written if isinstance(written, list) else [written], 1):
+        if isinstance(outcome, dict) and not outcome.keys() & _OUTCOMES.keys():
+            outcome = {"outputs": {}, **outcome}
+        kind, read = _one_kind(
+            outcome, _OUTCOMES, {"after": duration}, f"{place}, outcome {number}: ", problems
+        )
+        if kind:
+            script.append(_SCRIPTED[kind](read.pop(kind), **read))
+    return tuple(script)
+
+
+def _event(written: object, place: str, problems: list[str]) -> ScenarioEvent | None:
+    kind, read = _one_kind(written, _EVENTS, {"at": duration, "actor": text}, place, problems)
+    if isinstance(written, dict) and "at" not in written:
+        problems.append(f"{place}needs at, its time in seconds from the start")
+    return ScenarioEvent(read.pop("at"), kind, read.pop(kind), read) if kind and "at" in read else None
+
+
+def _one_kind(
+    written: object, kinds: _Kinds, common: Mapping[str, Reader], place: str, problems: list[str]
+) -> tuple[str | None, dict[str, Any]]:
+    """The table's kind and what its keys mean; no kind if anything is wrong."""
+    known = len(problems)
+    readers = {key: reader for keys in (*kinds.values(), common) for key, reader in keys.items()}
+    read = read_table(written, readers, place, problems)
+    if not isinstance(written, dict):
+        return None, {}
+    named = [kind for kind in kinds if kind in written]
+    if len(named) != 1:
+        problems.append(f"{place}needs exactly one of {', '.join(named or kinds)}")
+        return None, {}
+    for key in read:
+        if key not in kinds[named[0]] and key not in common:
+            owners = " or ".join(kind for kind in kinds if key in kinds[kind])
+            problems.append(f"{place}{key} goes only with {owners}")
+    return named[0] if len(problems) == known else None, read

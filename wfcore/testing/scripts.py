@@ -1,0 +1,82 @@
+"""How the actions of a simulation turn out."""
+
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from decimal import Decimal
+from typing import NamedTuple, TypeAlias
+
+from wfcore.effects import task_label
+from wfcore.events import Failed, LossCode, Lost, Outcome, Postponed, Succeeded
+from wfcore.times import Micros, parse_duration
+
+Duration: TypeAlias = int | float | Decimal | str | timedelta
+"""Seconds, or text such as `1h30m`."""
+
+
+class Scripted(NamedTuple):
+    """An outcome for the attempt with a given id, and how long that attempt takes."""
+
+    outcome: Callable[[str], Outcome]
+    after: Micros
+
+
+def succeeds(
+    outputs: Mapping[str, object] | None = None, *, message: str = "", after: Duration = 0
+) -> Scripted:
+    """`<id>_status` among the outputs is a webhook's HTTP status, and is judged as a real one is."""
+    return Scripted(lambda action: Succeeded(action, outputs or {}, message), parse_duration(after))
+
+
+def fails(
+    message: str = "",
+    *,
+    code: str = "error",
+    retry_after: Duration | None = None,
+    unknown: bool = False,
+    after: Duration = 0,
+) -> Scripted:
+    wait = None if retry_after is None else _as_timedelta(retry_after)
+    return Scripted(
+        lambda action: Failed(action, message, code, retry_after=wait, unknown=unknown), parse_duration(after)
+    )
+
+
+def postponed(delay: Duration = 60, *, message: str = "", after: Duration = 0) -> Scripted:
+    wait = _as_timedelta(delay)
+    return Scripted(lambda action: Postponed(action, message, wait), parse_duration(after))
+
+
+def lost(code: LossCode = "reply_lost", *, message: str = "", after: Duration = 0) -> Scripted:
+    return Scripted(lambda action: Lost(action, code, message), parse_duration(after))
+
+
+def _as_timedelta(duration: Duration) -> timedelta:
+    return timedelta(microseconds=parse_duration(duration))
+
+
+_UNLISTED = (succeeds(),)
+
+
+class Scripts:
+    """Each item follows the most specific script for it, at a place of its own that lasts across rounds."""
+
+    def __init__(self) -> None:
+        self._scripts: dict[str, tuple[Scripted, ...]] = {}
+        self._places: dict[tuple[str, tuple[int, ...]], int] = {}
+
+    def set(self, label: str, outcomes: tuple[Scripted, ...]) -> None:
+        self._scripts[label] = outcomes
+        self._places = {key: place for key, place in self._places.items() if self._name(*key) != label}
+
+    def take(self, task: str, item: tuple[int, ...]) -> tuple[Scripted, bool]:
+        """The next outcome, and whether it is the last, which repeats."""
+        script = self._scripts.get(self._name(task, item), _UNLISTED)
+        place = self._places.get((task, item), 0)
+        if place + 1 < len(script):
+            self._places[task, item] = place + 1
+        return script[place], place + 1 == len(script)
+
+    def _name(self, task: str, item: tuple[int, ...]) -> str:
+        while item and task_label(task, item) not in self._scripts:
+            item = item[:-1]
+        return task_label(task, item)

@@ -1,0 +1,342 @@
+"""One instance on a simulated clock, with scripts in place of the world."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from heapq import heappop, heappush
+from typing import Self
+
+from returns.pipeline import is_successful
+
+from wfcore.codec.states import dumps, loads
+from wfcore.definition import Definition
+from wfcore.effects import Action, DropAction, Effect, InstanceFinished, OpenHumanTask
+from wfcore.events import Begun, Cancel, Complete, Event, Signal
+from wfcore.history import Kind, Record
+from wfcore.inspection import live_tasks, masked, masker
+from wfcore.interpreter.step import Transition, step
+from wfcore.interpreter.step import start as start_instance
+from wfcore.parsing.workflow import parse
+from wfcore.review import ReviewEntry, commands, decide
+from wfcore.state import next_deadline
+from wfcore.status import Status, TaskStatus
+from wfcore.testing import labels
+from wfcore.testing.desk import Desk
+from wfcore.testing.polling import Polling
+from wfcore.testing.report import Report, differences, explain, read_expectations, seconds
+from wfcore.testing.scripts import Duration, Scripted, Scripts
+from wfcore.timeline import timeline
+from wfcore.times import Micros, parse_duration, to_datetime, to_micros
+from wfcore.values import Value, Variables
+
+START = datetime(2030, 1, 7, tzinfo=UTC)
+REVIEWER = "user:reviewer"
+
+_MOST_WORK = 1_000_000
+# A step fires the deadlines of its own instant only if it has no event. This one changes nothing.
+_NO_NEWS = Begun("")
+
+
+class Refused(Exception):
+    """A signal, completion, cancellation or review command changed nothing. The text says why."""
+
+
+class Endless(Exception):
+    """The simulation would not come to an end."""
+
+
+class Simulation:
+    """Script the outcomes, then move the clock or send an event; the first of those sets the instance going.
+
+    Every action is begun when the step that asked for it ends. At one instant outcomes come first, then events,
+    then deadlines. With `reload`, the state is saved and loaded between all steps. A wrong definition, input,
+    duration or task label raises `ValueError`.
+    """
+
+    def __init__(
+        self,
+        workflow: Definition | bytes | str,
+        context: Mapping[str, object] | None = None,
+        *,
+        start: datetime = START,
+        timer: bool = False,
+        reload: bool = False,
+        instance_id: str = "simulation",
+    ) -> None:
+        if not isinstance(workflow, Definition):
+            parsed = parse(workflow)
+            if not is_successful(parsed):
+                raise ValueError(str(parsed.failure()))
+            workflow = parsed.unwrap()
+        started = start_instance(workflow, instance_id, context, timer=timer)
+        if not is_successful(started):
+            raise ValueError(str(started.failure()))
+        if start.utcoffset() is None:
+            raise ValueError("start must be an aware datetime")
+        self.definition = workflow
+        self.state = started.unwrap()
+        self.start = start
+        self.now = start.astimezone(UTC)
+        self.effects: list[Effect] = []
+        self.history = [Record(self.now, Kind.INSTANCE_STARTED, workflow.title)]
+        self.calls: list[str] = []
+        """`"SECONDS task"` for every action asked for."""
+        self.refused: list[str] = []
+        """Why each refused event was."""
+        self._reload = reload
+        self._origin = self._time = to_micros(start)
+        self._due_through = self._time
+        self._ended: Micros | None = None
+        self._steps = 0
+        self._scripts = Scripts()
+        self._polling = Polling(workflow)
+        self._desk = Desk()
+        self._outcomes: list[tuple[Micros, int, Action, Scripted, bool]] = []  # A heap.
+        self._awaited: set[str] = set()
+
+    def script(self, task: str, first: Scripted, *further: Scripted) -> Self:
+        """The outcomes of an action or `on_close` handler from now on, in order. The last repeats."""
+        _require(labels.script_problem(self.definition, task))
+        self._scripts.set(task, (first, *further))
+        return self
+
+    # The clock
+
+    def run(self) -> Self:
+        """Goes on until nothing more can happen without an event. Raises `Endless` if that never comes."""
+        self._play(None)
+        self._due_through = self._time
+        return self
+
+    def advance(self, duration: Duration) -> Self:
+        """Lets time pass, visiting every outcome and deadline on the way and at its end."""
+        end = self._time + parse_duration(duration)
+        return self._move(end, end)
+
+    def at(self, since_start: Duration) -> Self:
+        """Advances to that time, but holds its own deadlines back, so that events sent next are just in time."""
+        end = self._origin + parse_duration(since_start)
+        if end < self._time:
+            raise ValueError(f"the clock is already at {seconds(self._time - self._origin)} seconds")
+        return self._move(end, end - 1)
+
+    # Events. Each raises `Refused` where the engine would refuse it.
+
+    def signal(
+        self, name: str, payload: object = None, *, id: str | None = None, actor: str | None = None
+    ) -> Self:
+        return self._settle()._send(Signal(name, payload, id, actor))
+
+    def cancel(self, reason: str = "", *, actor: str | None = None) -> Self:
+        return self._settle()._send(Cancel(reason, actor))
+
+    def complete(
+        self,
+        task: str,
+        outcome: str | None = None,
+        data: Mapping[str, object] | None = None,
+        *,
+        actor: str | None = None,
+    ) -> Self:
+        _require(labels.human_problem(self.definition, task))
+        opened = self._settle()._desk.human_task(task)
+        if opened is None:
+            raise self._refusal(f"{task} is not open")
+        return self._send(Complete(opened.id, outcome, data or {}, actor))
+
+    def release(
+        self,
+        task: str,
+        *,
+        set: Mapping[str, object] | None = None,
+        checked: bool = False,
+        actor: str = REVIEWER,
+    ) -> Self:
+        return self.review(task, commands.Release(actor=actor, set=set or {}, checked=checked))
+
+    def confirm(
+        self, task: str, outputs: Mapping[str, object] | None = None, *, note: str = "", actor: str = REVIEWER
+    ) -> Self:
+        return self.review(task, commands.Confirm(actor=actor, outputs=outputs or {}, note=note))
+
+    def discard(self, task: str, reason: str = "Not wanted any more", *, actor: str = REVIEWER) -> Self:
+        return self.review(task, commands.Discard(actor=actor, note=reason))
+
+    def review(self, task: str, command: commands.Command, *, newest: Definition | None = None) -> Self:
+        """Any command on the task's entry. A `compensate` stands for its failing undo."""
+        _require(labels.task_problem(self.definition, task))
+        entry = self._settle()._desk.entry_for(task, command, self.now)
+        if entry is None:
+            raise self._refusal(f"{task} has no review entry")
+        decided = decide(self.definition, self.state, entry, command, self.now, newest=newest)
+        if not is_successful(decided):
+            raise self._refusal(decided.failure())
+        self.definition = newest or self.definition
+        self._desk.keep(decided.unwrap().entry)
+        self._carry_out(decided.unwrap().transition)
+        return self._settle()
+
+    # Looking
+
+    @property
+    def status(self) -> Status:
+        return self.state.status
+
+    @property
+    def context(self) -> Variables:
+        return self.state.context
+
+    @property
+    def result(self) -> Value:
+        return self.state.result
+
+    @property
+    def tasks(self) -> dict[str, TaskStatus]:
+        return live_tasks(self.definition, self.state)
+
+    @property
+    def reviews(self) -> list[ReviewEntry]:
+        """Every entry, oldest first."""
+        return self._desk.entries(self.now)
+
+    @property
+    def human_tasks(self) -> list[OpenHumanTask]:
+        """Those that are open."""
+        return list(self._desk.human_tasks.values())
+
+    def actions(self, task: str | None = None) -> list[Action]:
+        """All that were asked for, or those of one task (`send`) or item (`send[2]`)."""
+        _require(None if task is None else labels.task_problem(self.definition, task))
+        asked = [effect for effect in self.effects if isinstance(effect, Action)]
+        return [action for action in asked if task in (None, action.task, action.label)]
+
+    def timeline(self) -> str:
+        return timeline(self.history, since=self.start)
+
+    def report(self, *, in_clear: bool = False) -> Report:
+        """Where things stand. Sensitive inputs are masked, unless `in_clear`."""
+        state, planned = self.state, self.state.planned
+        hidden = self.definition.sensitive and not in_clear
+        return Report(
+            status=state.status.value,
+            result=masker(self.definition, state).value(state.result) if hidden else state.result,
+            context=masked(self.definition, state, state.context) if hidden else state.context,
+            calls=list(self.calls),
+            ended_at=None if self._ended is None else seconds(self._ended - self._origin),
+            resume_at=None if planned is None else seconds(planned - self._origin),
+            tasks={label: status.value for label, status in self.tasks.items()},
+            reviews=[f"{entry.task} {entry.status}" for entry in self.reviews],
+            errors=sum(record.kind is Kind.FAILED for record in self.history),
+            refused=len(self.refused),
+        )
+
+    def differences(self, expected: Mapping[str, object]) -> list[str]:
+        """How the report departs from `expected`, which is a scenario's `[expect]`."""
+        wanted, problems = read_expectations(expected)
+        _require("\n".join(problems))
+        return differences(self.report(in_clear=True), wanted, masker(self.definition, self.state))
+
+    def expect(self, **expected: object) -> Self:
+        """Asserts the keys given, as a scenario's `[expect]` does. A failure shows the timeline."""
+        __tracebackhide__ = True
+        if found := self.differences(expected):
+            raise AssertionError(explain(found, self.timeline(), self.refused))
+        return self
+
+    # Stepping
+
+    def _move(self, end: Micros, due_through: Micros) -> Self:
+        self._due_through = due_through
+        self._play(end)
+        self._set_clock(end)
+        return self
+
+    def _settle(self) -> Self:
+        if self.state.clock is None:
+            self._due_through = self._time - 1
+        self._play(self._time)
+        return self
+
+    def _set_clock(self, time: Micros) -> None:
+        if time > self._time:
+            self._time, self.now = time, to_datetime(time)
+
+    def _play(self, end: Micros | None) -> None:
+        outcomes, most_work = self._outcomes, self._steps + len(self.history) + _MOST_WORK
+        self._polling.forget()
+        if self.state.clock is None:
+            self._step(_NO_NEWS)
+        while self._steps + len(self.history) < most_work:
+            while outcomes and outcomes[0][2].id not in self._awaited:
+                heappop(outcomes)
+            soonest = self.state.frames.least(next_deadline)
+            due = soonest[0] if soonest and (end is None or soonest[0] <= self._due_through) else None
+            if self.state.agenda:
+                due = self._time
+            if outcomes and all(limit is None or outcomes[0][0] <= limit for limit in (due, end)):
+                self._deliver(bounded=end is not None)
+            elif self.state.agenda:
+                self._step(_NO_NEWS)
+            elif due is not None:
+                self._set_clock(due)
+                self._step()
+            else:
+                return
+        raise Endless(f"the workflow is still busy after {_MOST_WORK:,} steps and history lines")
+
+    def _deliver(self, *, bounded: bool) -> None:
+        time, _, action, scripted, repeats = heappop(self._outcomes)
+        self._awaited.remove(action.id)
+        self._set_clock(time)
+        outcome = scripted.outcome(action.id)
+        self._step(outcome)
+        if repeats and (reason := self._polling.note(action, outcome, self.state, bounded=bounded)):
+            raise Endless(reason)
+
+    def _send(self, event: Event) -> Self:
+        if refused := self._step(event).refused:
+            raise self._refusal(refused[0].reason)
+        return self._settle()
+
+    def _refusal(self, reason: str) -> Refused:
+        self.refused.append(f"at {seconds(self._time - self._origin)}: {reason}")
+        return Refused(reason)
+
+    def _step(self, *events: Event) -> Transition:
+        transition = step(self.definition, self.state, self.now, events)
+        self._carry_out(transition)
+        return transition
+
+    def _carry_out(self, transition: Transition) -> None:
+        while asked := self._record(transition):
+            for action in asked:
+                scripted, repeats = self._scripts.take(action.task, action.item)
+                self._steps += 1
+                if timedelta(microseconds=scripted.after) <= action.timeout:
+                    heappush(
+                        self._outcomes, (self._time + scripted.after, self._steps, action, scripted, repeats)
+                    )
+            transition = step(self.definition, self.state, self.now, [Begun(action.id) for action in asked])
+
+    def _record(self, transition: Transition) -> list[Action]:
+        """Returns the actions to begin."""
+        self._steps += 1
+        self.state = loads(dumps(transition.state)).unwrap() if self._reload else transition.state
+        self.history += transition.history
+        self.effects += transition.effects
+        asked = []
+        for effect in transition.effects:
+            self._desk.follow(effect, self.state, self.now)
+            if isinstance(effect, Action):
+                asked.append(effect)
+                self._awaited.add(effect.id)
+                self.calls.append(f"{seconds(self._time - self._origin)} {effect.label}")
+            elif isinstance(effect, DropAction):
+                self._awaited.discard(effect.id)
+            elif isinstance(effect, InstanceFinished):
+                self._ended = self._time
+        return [action for action in asked if action.id in self._awaited]
+
+
+def _require(problem: str | None) -> None:
+    if problem:
+        raise ValueError(problem)
