@@ -5,7 +5,6 @@ named here becomes a box around its tasks, so a new task type needs no change in
 """
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from wfcore.definition import Body, Definition, Task, Tasks
@@ -13,6 +12,7 @@ from wfcore.parsing.xml import Element, read_tree
 
 _ALTERNATIVES = ("when", "otherwise")
 _LOOPS = ("while", "for_each")
+_IN_CAPTIONS = ("test", "items", "as")  # The attributes that a loop's arrow shows.
 _DETOURS = ("catch", "on_timeout")  # They run in the task's place, and the workflow goes on after them.
 _ASIDES = ("verify", "undo")
 _ENDINGS = ("return", "stop", "fail")  # Task types that nothing follows, unless they have a `when`.
@@ -114,16 +114,17 @@ class _Chart:
         return node, [_Exit(node, "otherwise" if task.type in _ENDINGS else "")]
 
     def _holder(self, task: Task, bodies: list[Body], exits: list[_Exit]) -> tuple[str, list[_Exit]]:
-        slot, lines = bodies[0].slot, self._describe(task, bodies)
+        slot = bodies[0].slot
         if slot in _ALTERNATIVES:
             node = self._node(_DIAMOND, _label(task.id), exits)
             return node, self._fan_out(node, bodies)
         if slot in _LOOPS:
-            node = self._node(_HEXAGON, _label(*lines), exits)
+            node = self._node(_HEXAGON, _label(*self._describe(task, _IN_CAPTIONS)), exits)
             self.link(
                 [end._replace(caption=end.caption or "next") for end in self._fan_out(node, bodies)], node
             )
             return node, [_Exit(node, "done")]
+        lines = self._describe(task)
         if slot == "branch":
             node = self._node("[/_\\]", _label(*lines), exits)
             ends = self._fan_out(node, bodies)
@@ -138,13 +139,9 @@ class _Chart:
     def _fan_out(self, node: str, bodies: list[Body]) -> list[_Exit]:
         return [end for body in bodies for end in self._tasks(body.tasks, [_Exit(node, body.caption)])]
 
-    def _describe(self, task: Task, bodies: Sequence[Body] = ()) -> list[str]:
-        """Its id, its type, and each attribute that no arrow's caption ends with."""
-        details = [
-            f"{name} = {value}"
-            for name, value in self._written[task.id].items()
-            if name not in ("id", "type") and not any(body.caption.endswith(value.strip()) for body in bodies)
-        ]
+    def _describe(self, task: Task, omitted: tuple[str, ...] = ()) -> list[str]:
+        written = self._written[task.id].items()
+        details = [f"{name} = {value}" for name, value in written if name not in ("id", "type", *omitted)]
         return [task.id, task.type, *details]
 
 

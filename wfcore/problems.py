@@ -34,7 +34,10 @@ def suggestion(written: str, known: Iterable[str]) -> str | None:
     candidates = {name.lower(): name for name in sorted(islice(known, _MOST_CANDIDATES + 1))}
     if len(candidates) > _MOST_CANDIDATES:
         return None
-    close = get_close_matches(written[:100].lower(), candidates, n=1)
+    written = written[:100].lower()
+    close = get_close_matches(written, candidates, n=1, cutoff=0.65)
+    if not close and len(written) >= 3:  # It may be cut short, as `int` is.
+        close = [name for name in candidates if name.startswith(written)]
     return candidates[close[0]] if close else None
 
 

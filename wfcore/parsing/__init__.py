@@ -1,1 +1,1 @@
-"""From XML to a `Definition`: `xml` builds a tree, `grammar` checks its form, `reader` its values."""
+"""From XML to a `Definition`: `xml` builds a tree, `form` holds it to the `grammar`, `reader` reads its values."""

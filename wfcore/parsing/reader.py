@@ -4,29 +4,29 @@ After a problem a method returns a harmless stand-in; no definition is built fro
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import TypeVar
 
 from wfcore.definition import HandlerUse, ReviewSettings, Task, Tasks
 from wfcore.expressions import Expression, ExpressionError, Template, compile_expression, compile_template
-from wfcore.fields import FIELD_TYPES, Field
-from wfcore.parsing.grammar import Shape, misfits
+from wfcore.fields import Field
+from wfcore.parsing.findings import Findings
+from wfcore.parsing.form import FormCheck
 from wfcore.parsing.xml import Element
-from wfcore.problems import Problem, did_you_mean
 from wfcore.times import Micros, parse_duration
 
 T = TypeVar("T")
 
 _RESERVED_NAMES = frozenset(["true", "false", "null", "none", "True", "False", "None", "now", "not"])
-_MOST_SUGGESTIONS = 100
 _LONGEST_NAME = 200
 
 
 class Reader:
     def __init__(self, task_types: Mapping[str, type[Task]]) -> None:
-        self.problems: list[Problem] = []
+        self.findings = Findings()
+        self.form = FormCheck(self.findings, task_types)
         self.tasks: dict[str, Task] = {}
         self.successors: dict[str, Task] = {}
         self.handler_uses: list[HandlerUse] = []
@@ -39,33 +39,52 @@ class Reader:
         self._first_lines: dict[str, int] = {}
         self._templates: dict[str, Template] = {}
 
-    def problem(self, element: Element, message: str, lines_down: int = 0) -> None:
-        self.problems.append(Problem(message, element.line + lines_down, 1 if lines_down else element.column))
+    def problem(self, element: Element, message: str) -> None:
+        self.findings.add(element, message)
 
-    def hint(self, written: str, known: Sequence[str]) -> str:
-        return did_you_mean(written, known) if len(self.problems) < _MOST_SUGGESTIONS else ""
-
-    def check(self, element: Element, expected: Shape) -> None:
-        for where, message in misfits(element, expected, suggest=len(self.problems) < _MOST_SUGGESTIONS):
-            self.problem(where, message)
+    def hint(self, written: str, known: Iterable[str]) -> str:
+        return self.findings.hint(written, known)
 
     # Tasks
 
     def task(self, element: Element) -> Task | None:
-        task_id, kind = self.name(element, "id"), element.get("type")
+        task_type = self._task_types.get(element.get("type").strip()) or self._guess_type(element)
+        if task_type:
+            self.form.check(element, task_type.shape)
+        task_id = self.name(element, "id")
         if task_id in self._first_lines:
-            self.problem(element, f"the id {task_id!r} is already used on line {self._first_lines[task_id]}")
+            first, other = sorted((self._first_lines[task_id], element.line))
+            where = (
+                f"already used on line {first}" if other == element.line else f"used again on line {other}"
+            )
+            self.problem(element, f"the id {task_id!r:.80} is {where}")
         elif task_id:
             self._first_lines[task_id] = element.line
-        if kind not in self._task_types:
-            known = list(self._task_types)
-            hint = self.hint(kind, known) or f"; the types are {', '.join(known)}"
-            self.problem(element, f"unknown task type {kind!r}{hint}" if kind else "<task> needs a 'type'")
-            self._salvage(element)
+        if task_type is None:
+            self.form.strays += element.children
             return None
-        self.check(element, self._task_types[kind].shape)
-        task = self.tasks[task_id] = self._task_types[kind](element, self)
+        task = self.tasks[task_id] = task_type(element, self)
         return task
+
+    def _guess_type(self, element: Element) -> type[Task] | None:
+        """Reports a missing or unknown type. Gives the one meant, if the element's content bears the guess out."""
+        written, all_types = element.get("type"), f"the types are {', '.join(self._task_types)}"
+        meant = self.findings.suggestion(written, self._task_types)
+        if "type" not in element.attributes:
+            hint = self.findings.suggestion("type", element.attributes)
+            hint = f"is {hint!r:.80} meant to be it?" if hint else all_types
+            self.problem(element, f"<task> needs the attribute 'type'; {hint}")
+        else:
+            hint = f"did you mean {meant!r}?" if meant else all_types
+            self.problem(element, f"unknown task type {written!r:.80}; {hint}")
+        if meant is None:
+            return None
+        expected = self._task_types[meant].shape
+        fits = element.attributes.keys() <= expected.attributes.keys()
+        if not (fits and all(child.tag in expected.children for child in element.children)):
+            return None
+        element.attributes["type"] = meant
+        return self._task_types[meant]
 
     def body(self, element: Element | None) -> Tasks:
         """The tasks directly inside `element`, linked in order."""
@@ -81,11 +100,15 @@ class Reader:
         yield
         self.handling = outer
 
-    def _salvage(self, element: Element) -> None:
-        """Finds the problems of the tasks inside one of unknown type."""
-        with self.handler_of(element.get("id")):
-            for child in element.children:
-                self.task(child) if child.tag == "task" else self._salvage(child)
+    def salvage(self) -> None:
+        """Finds the problems of the tasks that stand in no valid place."""
+        with self.handler_of(""):  # Whether the place was meant to be a <catch> is not known.
+            while self.form.strays:
+                stray = self.form.strays.pop()
+                if stray.tag == "task":
+                    self.task(stray)
+                else:
+                    self.form.strays += stray.children
 
     def uses_handler(self, element: Element, attribute: str, offered: tuple[str, ...] = ()) -> str:
         handler = self.word(element, attribute) or ""
@@ -118,8 +141,25 @@ class Reader:
             return None
 
     def word(self, element: Element, attribute: str) -> str | None:
-        """The name of something outside the definition: a handler, role, queue or setting."""
-        return self.value(element, attribute, _word)
+        """The name of something outside the definition: a handler, role or queue."""
+        return self._fixed(element, attribute, _word)
+
+    def setting(self, element: Element, attribute: str) -> str | None:
+        """The name of a host's setting. What looks like its value is refused without being shown."""
+        if re.search(r"://|\s|^whsec_", element.get(attribute).strip()) and "{{" not in element.get(
+            attribute
+        ):
+            self.problem(
+                element, f"{attribute}: takes the name of a setting, such as ERP_URL, and not its value"
+            )
+            return None
+        return self.word(element, attribute)
+
+    def _fixed(self, element: Element, attribute: str, read: Callable[[str], T]) -> T | None:
+        if "{{" in element.get(attribute):
+            self.problem(element, f"{attribute}: is fixed, and cannot be a template")
+            return None
+        return self.value(element, attribute, read)
 
     def name(self, element: Element, attribute: str, default: str = "", *, variable: bool = False) -> str:
         name = element.get(attribute, default)
@@ -134,17 +174,14 @@ class Reader:
             self.problem(element, f"{attribute}: {name!r} already has a meaning in expressions")
         return name
 
-    def choice(self, element: Element, attribute: str, options: Sequence[str]) -> str | None:
-        written = element.attributes.get(attribute)
-        if written is None or written.strip() in options:
-            return written and written.strip()
-        hint = self.hint(written, options)
-        self.problem(element, f"{attribute}: {written!r:.80} is not one of {', '.join(options)}{hint}")
-        return None
+    def flow_id(self, element: Element) -> str:
+        """The id of a workflow or subflow."""
+        self.value(element, "id", _flow_id)
+        return element.get("id").strip()
 
     def flag(self, element: Element, attribute: str, default: bool = False) -> bool:
-        written = self.choice(element, attribute, ("true", "false"))
-        return default if written is None else written == "true"
+        """For an attribute whose shape allows only `true|false`."""
+        return element.get(attribute).strip() == "true" if attribute in element.attributes else default
 
     def integer(self, element: Element, attribute: str, least: int) -> int | None:
         def read(text: str) -> int:
@@ -152,7 +189,7 @@ class Reader:
                 raise ValueError(f"{text!r:.80} is not a whole number of at least {least}")
             return int(text)
 
-        return self.value(element, attribute, read)
+        return self._fixed(element, attribute, read)
 
     def number(self, element: Element, attribute: str, least: float) -> float | None:
         def read(text: str) -> float:
@@ -160,10 +197,10 @@ class Reader:
                 raise ValueError(f"{text!r:.80} is not a number of at least {least}, such as 1.5")
             return float(text)
 
-        return self.value(element, attribute, read)
+        return self._fixed(element, attribute, read)
 
     def duration(self, element: Element, attribute: str, *, positive: bool = False) -> Micros | None:
-        length = self.value(element, attribute, parse_duration)
+        length = self._fixed(element, attribute, parse_duration)
         if positive and length == 0:
             self.problem(element, f"{attribute}: must be longer than 0")
         return length
@@ -190,7 +227,7 @@ class Reader:
             try:
                 self._templates[element.text] = compile_template(element.text)
             except ExpressionError as error:
-                self.problem(element, f"<{element.tag}>: {error}", error.line)
+                self.findings.add(element, f"<{element.tag}>: {error}", error.line)
                 return compile_template("")
         return self._templates[element.text]
 
@@ -203,27 +240,42 @@ class Reader:
         children, seen = element.all(tag), set()
         for child in children:
             if "name" in child.attributes and child.get("name") in seen:
-                self.problem(child, f"there is already a <{tag}> named {child.get('name')!r}")
+                self.problem(child, f"there is already a <{tag}> named {child.get('name')!r:.80}")
             seen.add(child.get("name"))
         return children
 
-    def params(self, element: Element) -> dict[str, Template]:
-        return {self.name(param, "name"): self.template(param) for param in self.distinct(element, "param")}
+    def params(self, element: Element, *, variables: bool = False) -> dict[str, Template]:
+        params = self.distinct(element, "param")
+        return {self.name(param, "name", variable=variables): self.template(param) for param in params}
 
     def field(self, element: Element, *, required: bool) -> Field:
-        name, kind = self.name(element, "name", variable=True), self.choice(element, "type", FIELD_TYPES)
+        name, kind = self.name(element, "name", variable=True), element.get("type").strip() or None
         return Field(name, kind, required, sensitive=self.flag(element, "sensitive"))
 
 
 def _word(text: str) -> str:
     if not 0 < len(text) <= _LONGEST_NAME or not text.isprintable():
         raise ValueError(f"must be 1 to {_LONGEST_NAME} printable characters")
-    if "{{" in text:
-        raise ValueError("is a fixed name, and cannot be a template")
+    return text
+
+
+def _flow_id(text: str) -> str:
+    if not 0 < len(text) <= _LONGEST_NAME or not f"_{text}".replace("-", "").replace(".", "").isidentifier():
+        raise ValueError(
+            f"{text!r:.80} is not usable as an id (up to {_LONGEST_NAME} letters, digits, _, - and .)"
+        )
     return text
 
 
 def _bare_expression(text: str) -> Expression:
-    if text.startswith("{{") and text.endswith("}}"):
-        raise ValueError(f"holds a bare expression; did you mean {text[2:-2].strip()!r:.80}?")
-    return compile_expression(text)
+    if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9][0-9:.+Z-]*)?", text):
+        raise ValueError(f"holds an expression, in which a time needs quotes; did you mean \"'{text:.80}'\"?")
+    try:
+        return compile_expression(text)
+    except ExpressionError as error:
+        if "{{" in text:
+            meant = " ".join(text.replace("{{", "").replace("}}", "").split())
+            raise ValueError(f"holds an expression, without {{{{ }}}}; did you mean {meant!r:.80}?") from None
+        if str(error).startswith("syntax error") and re.search(r"&&|\|\||!(?!=)", text):
+            raise ValueError(f"{error}; the logical operators are 'and', 'or' and 'not'") from None
+        raise

@@ -22,7 +22,7 @@ from wfcore.times import Micros
 from wfcore.values import BadValue, Variables
 
 ACTION = TASK.extended(
-    "timeout? idempotent? queue?",
+    "timeout? idempotent?=true|false queue?",
     expect=("?", shape("test")),
     verify=("?", shape("test", task=ONE_TASK)),
     undo=("?", shape(task=ONE_TASK)),

@@ -44,8 +44,8 @@ class Email(ActionTask):
             )
             for child in element.all("attachment")
         ]
-        if not any(self.addresses[tag] for tag in _RECIPIENTS):
-            reader.problem(element, "a mail needs a <to>, <cc> or <bcc>")
+        if not any(child.text.strip() for tag in _RECIPIENTS for child in element.all(tag)):
+            reader.problem(element, "a mail needs an address in <to>, <cc> or <bcc>")
 
     def render(self, scopes: Scopes, now: datetime) -> Variables:
         request: Variables = {

@@ -25,6 +25,10 @@ class ForEach(Task):
     def __init__(self, element: Element, reader: Reader) -> None:
         super().__init__(element, reader)
         self.items = reader.required_expression(element, "items")
+        words = element.get("items").split()
+        if len(words) == 3 and words[1] == "in":
+            meant = f'items="{words[2]:.80}" as="{words[0]:.80}"'
+            reader.problem(element, f"items: is the list alone; write {meant}")
         self.variable = reader.name(element, "as", "item", variable=True)
         self.concurrency = reader.integer(element, "concurrency", 1) or 1
         self.pause_after = reader.integer(element, "pause_after", 1) or 20

@@ -5,7 +5,7 @@ from wfcore.events import Complete
 from wfcore.history import Kind
 from wfcore.interpreter.run import Run
 from wfcore.masking import shorten
-from wfcore.parsing.grammar import TEXT, shape
+from wfcore.parsing.grammar import FIELD, TEXT
 from wfcore.parsing.reader import Reader
 from wfcore.parsing.xml import Element
 from wfcore.problems import did_you_mean
@@ -24,7 +24,7 @@ class Human(WaitingTask):
         "role? outcomes?",
         title=("?", TEXT),
         description=("?", TEXT),
-        field=("*", shape("name type? required?")),
+        field=("*", FIELD.extended("required?=true|false")),
     )
     live_status = TaskStatus.OPEN
     offers = ("outcome", "data", "actor")

@@ -12,11 +12,11 @@ from wfcore.state import Ending, Frame
 
 class Parallel(Task):
     type = "parallel"
-    shape = TASK.extended("join?", branch=("+", shape(task=SOME_TASKS)))
+    shape = TASK.extended("join?=all|first", branch=("+", shape(task=SOME_TASKS)))
 
     def __init__(self, element: Element, reader: Reader) -> None:
         super().__init__(element, reader)
-        self.first_wins = reader.choice(element, "join", ("all", "first")) == "first"
+        self.first_wins = element.get("join").strip() == "first"
         self.branches = [reader.body(branch) for branch in element.all("branch")]
 
     def bodies(self) -> list[Body]:

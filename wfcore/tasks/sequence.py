@@ -15,7 +15,7 @@ from wfcore.tasks.set_var import SetVar
 
 class Sequence(Task):
     type = "sequence"
-    shape = TASK.extended("restart?", task=SOME_TASKS)
+    shape = TASK.extended("restart?=true|false", task=SOME_TASKS)
 
     def __init__(self, element: Element, reader: Reader) -> None:
         super().__init__(element, reader)

@@ -19,7 +19,7 @@ class RunSubflow(Task):
     def __init__(self, element: Element, reader: Reader) -> None:
         super().__init__(element, reader)
         self.subflow = element.get("subflow").strip()
-        self.params = reader.params(element)
+        self.params = reader.params(element, variables=True)
         reader.subflow_calls.append((element, reader.subflow))
 
     def signature(self) -> object:

@@ -36,12 +36,12 @@ class Webhook(ActionTask):
         self.method = _method(element.one("method"), reader)
         super().__init__(element, reader, harmless=self.method in ("GET", "HEAD"))
         url = element.one("url") or Element("url", {"base": "missing"}, element.line, element.column)
-        self.base, self.url = reader.word(url, "base"), reader.template(url)
+        self.base, self.url = reader.setting(url, "base"), reader.template(url)
         self.headers = [
             (
                 reader.value(header, "name", _header_name) or "",
                 reader.template(header),
-                reader.word(header, "secret"),
+                reader.setting(header, "secret"),
             )
             for header in element.all("header")
         ]
@@ -49,7 +49,7 @@ class Webhook(ActionTask):
             field.get("name"): reader.template(field) for field in reader.distinct(element, "field")
         }
         self.body = reader.child_template(element, "body")
-        self.sign = reader.word(element, "sign")
+        self.sign = reader.setting(element, "sign")
         self.accept = reader.value(element, "accept", _statuses) or ()
         if self.fields and self.body:
             reader.problem(element, "a webhook has either <field>s or a <body>, not both")
