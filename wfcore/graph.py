@@ -166,6 +166,4 @@ def _text(line: str) -> str:
 
 
 def _escaped(found: re.Match[str]) -> str:
-    # Beyond ASCII, only the two characters that Mermaid itself puts in place of an escape have a meaning.
-    character = found[0]
-    return f"#{ord(character)};" if character.isascii() or character in "ﬂ¶" else character
+    return f"#{ord(found[0])};" if found[0].isascii() else found[0]

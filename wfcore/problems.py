@@ -1,12 +1,14 @@
 """What is wrong with a definition, an input or a stored state."""
 
 from collections.abc import Iterable
+from heapq import nlargest
 from itertools import islice
 
 from attrs import frozen
 
 # Comparing spellings is slow, so a huge input gets its errors without suggestions.
 _MOST_CANDIDATES = 200
+_LONGEST_COMPARED = 60
 
 
 @frozen
@@ -29,13 +31,20 @@ class Problems(tuple[Problem, ...]):
 
 
 def suggestion(written: str, known: Iterable[str]) -> str | None:
-    from difflib import get_close_matches
+    from difflib import SequenceMatcher, get_close_matches
 
     candidates = {name.lower(): name for name in sorted(islice(known, _MOST_CANDIDATES + 1))}
-    if len(candidates) > _MOST_CANDIDATES:
+    if len(candidates) > _MOST_CANDIDATES or len(written) > _LONGEST_COMPARED:
         return None
-    written = written[:100].lower()
-    close = get_close_matches(written, candidates, n=1, cutoff=0.65)
+    written = written.lower()
+    matcher = SequenceMatcher(b=written)
+
+    def shared_letters(name: str) -> float:
+        matcher.set_seq1(name[: 2 * _LONGEST_COMPARED])
+        return matcher.quick_ratio()
+
+    # The full comparison is cubic at worst, so only a few names get it.
+    close = get_close_matches(written, nlargest(8, candidates, shared_letters), n=1, cutoff=0.65)
     if not close and len(written) >= 3:  # It may be cut short, as `int` is.
         close = [name for name in candidates if name.startswith(written)]
     return candidates[close[0]] if close else None
