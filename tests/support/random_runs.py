@@ -1,0 +1,286 @@
+"""Drives a random workflow through the core with random outcomes and events, and checks every step."""
+
+import random
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+from attrs import evolve
+from returns.pipeline import is_successful
+
+import wfcore
+from support.random_workflows import COMPLETION, CORRECTION, GOOD_OUTPUTS, SECRET, random_workflow
+from wfcore.codec.parts import join, split
+from wfcore.review import commands, decide, follow, open_entry
+from wfcore.state import ROOT, Phase, frame_of
+from wfcore.timeline import timeline
+from wfcore.values import size_of
+
+START = datetime(2030, 1, 7, tzinfo=UTC)
+
+
+def check_invariants(definition, state):
+    """Those at the top of `state.py`, and that the counters are right."""
+    frames = dict(state.frames.items())
+    assert (ROOT in frames) == bool(frames) == (not state.status.finished)
+    children = Counter(frame.parent for frame in frames.values())
+    for frame in frames.values():
+        assert frame.live == children[frame.id], frame
+        if frame.parent:
+            parent = frames[frame.parent]
+            assert parent.first <= frame.id < parent.first + parent.count, frame
+        waits = frame.due is not None or frame.action or frame.signal or frame.notes.get("open")
+        if frame.phase is Phase.ERROR:
+            assert frame.trial.entry, frame
+            assert not waits, frame
+        elif not frame.live:
+            halted = definition.tasks[frame.task].holds_items and state.timer and state.timer.halted
+            assert waits or frame.id in state.agenda or (halted and (state.errors or frames[ROOT].due)), frame
+        if waits and frame.id != ROOT:
+            assert frame.phase is Phase.RETRYING or definition.tasks[frame.task].status(frame), frame
+    assert state.errors == sum(frame.phase is Phase.ERROR for frame in frames.values())
+    assert (state.status == "active_with_errors") == bool(state.errors)
+    assert state.context_size == size_of(state.context)
+    loops = [frame for frame in frames.values() if definition.tasks[frame.task].holds_items]
+    for key, _ in state.items.items():
+        assert any(loop.first <= key < loop.first + loop.count for loop in loops), "an item outlives its loop"
+    marks = {frame.notes.get("since") for frame in frames.values()} | {ROOT}
+    for _, undo in state.undos.items():
+        assert marks & set(undo.owners), "an undo outlives every block that may ask for it"
+
+
+class RandomRun:
+    def __init__(self, seed, *, depth=3):
+        self.rng = random.Random(seed)
+        self.flow = random_workflow(self.rng, depth=depth)
+        self.definition = wfcore.parse(self.flow.xml).unwrap()
+        self.state = wfcore.start(self.definition, "run", self.flow.context, timer=self.flow.timer).unwrap()
+        self.now = START
+        self.history = []
+        self.planned = None
+        self.queued, self.begun, self.over = {}, {}, []
+        self.humans, self.entries = {}, {}
+        self.succeeded = set()
+        self.doubts = {}  # By frame and task: the action whose outcome is unknown.
+        self.keys = {}
+        self.stored, self.parts = None, {}
+
+    def play(self, steps=40):
+        try:
+            self.step([])
+            for _ in range(steps):
+                if not self.state.status.finished:
+                    self.disturb()
+            self.calm_down()
+        except Exception as error:
+            error.add_note(f"{self.flow.xml}\n{timeline(self.history, since=START)}")
+            raise
+        return self
+
+    # What happens
+
+    def disturb(self):
+        rng = self.rng
+        self.now += timedelta(seconds=rng.choice([0, 0, 0, 0, 1, 5, 10, 10, 30, 400]))
+        entries = [entry for entry in self.entries.values() if entry.is_open]
+        if entries and rng.random() < 0.3:
+            actor = "user:1"
+            choices = [
+                commands.Release(actor=actor, checked=rng.random() < 0.7, set=rng.choice([{}, CORRECTION])),
+                commands.Confirm(actor=actor),
+                commands.Discard(actor=actor, note="not wanted"),
+                commands.Claim(actor=actor),
+            ]
+            self.review(rng.choice(entries), rng.choices(choices, [6, 2, 1, 1])[0])
+        else:
+            self.step([event for _ in range(rng.choice([0, 1, 1, 1, 2, 4])) for event in self.events()])
+        if self.queued and rng.random() < 0.6:
+            self.step([wfcore.Begun(id) for id in self.queued])
+
+    def events(self):
+        rng, dice = self.rng, self.rng.random()
+        if dice < 0.02:
+            return [wfcore.Cancel(f"because of {SECRET}")]
+        if dice < 0.15:
+            return [wfcore.Signal(rng.choice(self.flow.signals), rng.random(), rng.choice([None, "a", "b"]))]
+        if dice < 0.3 and self.humans:
+            return [wfcore.Complete(rng.choice(list(self.humans)), *rng.choice([COMPLETION, ("maybe", {})]))]
+        if self.begun and dice < 0.9:
+            return [self.outcome(rng.choice(list(self.begun)))]
+        if self.queued:
+            id = rng.choice(list(self.queued))
+            return rng.choice([[wfcore.Begun(id)], [wfcore.Begun(id), self.outcome(id)], [self.outcome(id)]])
+        return []
+
+    def outcome(self, id):
+        rng = self.rng
+        outputs = {
+            "ok": rng.random() < 0.8,
+            "found": rng.random() < 0.5,
+            "bulk": "x" * rng.choice([1, 1, 9000]),
+        }
+        outcomes = [
+            wfcore.Succeeded(id, outputs),
+            wfcore.Failed(id, f"down: {SECRET}", retry_after=rng.choice([None, timedelta(seconds=15)])),
+            wfcore.Postponed(id, after=timedelta(seconds=rng.choice([0, 10]))),
+            wfcore.Lost(id, rng.choice(["worker_lost", "reply_lost"])),
+        ]
+        return rng.choices(outcomes, [6, 2, 1, 2])[0]
+
+    def calm_down(self):
+        """Once everything goes well, the instance must finish."""
+        for _ in range(5000):
+            if self.state.status.finished:
+                assert not (self.queued or self.begun or self.humans)
+                assert all(entry.left_behind for entry in self.entries.values() if entry.is_open)
+                return
+            parked = [
+                e for e in self.entries.values() if e.is_open and not e.left_behind and e.status != "released"
+            ]
+            listening = [frame.signal[0] for _, frame in self.state.frames.items() if frame.signal]
+            if self.queued or self.begun:
+                self.step([wfcore.Succeeded(next(iter(self.begun or self.queued)), GOOD_OUTPUTS)])
+            elif parked:
+                self.step([])
+                self.review(self.entries[parked[0].effect_id], commands.Confirm(actor="user:1"))
+            elif self.humans:
+                self.step([wfcore.Complete(next(iter(self.humans)), *COMPLETION)])
+            elif listening and self.state.resume_at is None:
+                self.step([wfcore.Signal(listening[0])])
+            else:
+                assert self.planned, "nothing can wake the instance"
+                self.now = max(self.now, self.planned)
+                self.step([])
+        raise AssertionError("the instance does not finish")
+
+    # What must hold
+
+    def step(self, events):
+        before, text = self.state, wfcore.dumps(self.state)
+        written = repr(events)
+        transition = wfcore.step(self.definition, before, self.now, events)
+        assert (wfcore.dumps(before), repr(events)) == (text, written), "an argument was changed"
+        assert wfcore.step(self.definition, wfcore.loads(text).unwrap(), self.now, events) == transition
+        refused = [refusal.event for refusal in transition.refused]
+        accepted = [event for event in events if not any(event is other for other in refused)]
+        if refused and accepted:
+            alone = wfcore.step(self.definition, before, self.now, accepted)
+            assert evolve(transition, refused=()) == alone, "a refused event changed something"
+        if self.planned and self.planned <= self.now and not events:
+            self.planned = None
+        self.follow(transition, accepted)
+
+    def review(self, entry, command):
+        decided = decide(self.definition, self.state, entry, command, self.now)
+        if is_successful(decided):
+            self.entries[entry.effect_id] = decided.unwrap().entry
+            if command.name != "claim":
+                assert command.name != "release" or command.checked or not entry.unknown
+                self.doubts.pop((frame_of(entry.effect_id), entry.task_id), None)
+            self.follow(decided.unwrap().transition, [])
+
+    def follow(self, transition, events):
+        self.state = state = transition.state
+        self.history += transition.history
+        for event in events:
+            self.follow_event(event)
+        for effect in transition.effects:
+            self.follow_effect(effect)
+        check_invariants(self.definition, state)
+        self.check_host_agrees()
+        self.check_doubts()
+        self.check_storage()
+        shown = [
+            transition.history,
+            transition.refused and transition.refused[0].reason,
+            self.entries,
+            self.humans,
+        ]
+        assert SECRET not in repr(shown)
+        if self.over:
+            stale = wfcore.step(self.definition, state, START, [self.outcome(self.rng.choice(self.over))])
+            assert (stale.state, stale.effects, stale.history, len(stale.refused)) == (state, (), (), 1)
+
+    def follow_event(self, event):
+        if isinstance(event, wfcore.Begun):
+            self.begun[event.id] = self.queued.pop(event.id)
+        elif isinstance(event, wfcore.Outcome):
+            action = self.finish(event.id)
+            facts, place = self.flow.actions[action.task], (frame_of(event.id), action.task)
+            if isinstance(event, wfcore.Lost):
+                self.doubt(action)
+            elif isinstance(event, wfcore.Succeeded) and (event.outputs["ok"] or not facts.expects):
+                self.doubts.pop(place, None)
+                if not facts.may_recur:
+                    self.succeeded.add(action.label)
+                if facts.role == "verify":  # Either answer settles it, unless the test cannot be evaluated.
+                    for key, doubted in list(self.doubts.items()):
+                        if (self.flow.actions[doubted.task].check, doubted.item) == (
+                            action.task,
+                            action.item,
+                        ):
+                            del self.doubts[key]
+
+    def follow_effect(self, effect):
+        if isinstance(effect, wfcore.Action):
+            assert effect.id not in (*self.queued, *self.begun, *self.over)
+            assert effect.label not in self.succeeded, f"{effect.label} is asked for after it succeeded"
+            if (frame_of(effect.id), effect.task) in self.doubts:
+                assert self.flow.actions[effect.task].may_retry, f"{effect.label} is repeated blindly"
+            assert self.keys.setdefault(effect.idempotency_key, effect.label) == effect.label
+            self.queued[effect.id] = effect
+        elif isinstance(effect, wfcore.DropAction):
+            if effect.id in self.begun:
+                self.doubt(self.begun[effect.id])
+            self.finish(effect.id)
+        elif isinstance(effect, wfcore.OpenHumanTask):
+            self.humans[effect.id] = effect
+        elif isinstance(effect, wfcore.CloseHumanTask):
+            del self.humans[effect.id]
+        elif isinstance(effect, wfcore.CreateReviewEntry):
+            assert effect.id not in self.entries
+            self.entries[effect.id] = open_entry(effect, self.state, None, self.now)
+        elif isinstance(effect, wfcore.UpdateReviewEntry):
+            assert self.entries[effect.id].is_open
+            self.entries[effect.id] = follow(self.entries[effect.id], effect, self.now)
+        elif isinstance(effect, wfcore.ScheduleResume):
+            self.planned = effect.resume_at
+
+    def finish(self, id):
+        self.over.append(id)
+        return self.begun.pop(id, None) or self.queued.pop(id)
+
+    def doubt(self, action):
+        facts = self.flow.actions[action.task]
+        if not facts.idempotent and facts.role != "verify":
+            self.doubts[frame_of(action.id), action.task] = action
+
+    def check_host_agrees(self):
+        """The effects alone must have told the host all that is live."""
+        frames = [frame for _, frame in self.state.frames.items()]
+        assert {frame.action for frame in frames} - {None} == {*self.queued, *self.begun}
+        assert {frame.notes.get("open") for frame in frames} - {None} == set(self.humans)
+        trials = [
+            trial for frame in frames for trial in (frame.trial, *(frame.carried or {}).values()) if trial
+        ]
+        live = {id: entry for id, entry in self.entries.items() if entry.is_open and not entry.left_behind}
+        assert {trial.entry for trial in trials} - {None} == set(live)
+        parked = {frame.trial.entry for frame in frames if frame.phase is Phase.ERROR}
+        assert parked == {id for id, entry in live.items() if entry.status != "released"}
+        assert self.state.resume_at in (None, self.planned)
+
+    def check_doubts(self):
+        """An unknown outcome is still the instance's business, or it has an open entry."""
+        for (frame_id, task), action in self.doubts.items():
+            frame = self.state.frames.get(frame_id)
+            trial = frame and (frame.trial if frame.task == task else (frame.carried or {}).get(task))
+            entries = [e for e in self.entries.values() if e.is_open and e.unknown and e.task == action.label]
+            assert (trial and trial.unknown) or entries, f"the unknown outcome of {action.label} is forgotten"
+
+    def check_storage(self):
+        text = wfcore.dumps(self.state)
+        assert wfcore.loads(text).unwrap() == self.state
+        before = self.stored
+        head, changed, self.stored = split(self.state, before)
+        self.parts = {name: part for name, part in (self.parts | changed).items() if part}
+        assert join(head, self.parts).unwrap().state == self.state
+        assert join(head, changed, before).unwrap().state == self.state
