@@ -1,0 +1,1 @@
+"""The engine's calls by subject, and the values that they return."""

@@ -1,0 +1,183 @@
+"""Looking at instances."""
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from datetime import datetime
+from functools import cached_property
+
+from wfcore import Definition, Record, State, Status, TaskStatus, live_tasks
+from wfcore.codec.records import load_history, load_record
+from wfcore.inspection import masked, masker
+from wfcore.problems import did_you_mean
+from wfcore.times import to_datetime
+from wfcore.values import Value, Variables
+from wfcore_adapters.api.paging import Page, one_more
+from wfcore_adapters.errors import InvalidInput, NotFound
+from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.rows import Origin, digest, is_storable
+from wfcore_adapters.runtime.runtime import Runtime
+from wfcore_adapters.stores.port import Is, Lock, Transaction
+from wfcore_adapters.stores.tables import ENTRIES, HISTORY, INSTANCES, LABELS, InstanceRow
+
+_Details = tuple[Definition, State, tuple[str, ...]]
+_LABELS_AT_ONCE = 500
+
+
+class Instance:
+    """An instance at one moment. For one from a list, what lies in its state is read on first use."""
+
+    def __init__(self, row: InstanceRow, load: Callable[[], _Details]) -> None:
+        origin = load_record(row.origin, Origin)
+        self.id = row.id
+        self.workflow = row.workflow
+        self.version = row.version
+        self.ref = row.ref
+        self.actor = origin.actor
+        self.labels = origin.labels
+        self.status = Status(row.status)
+        self.created_at = to_datetime(row.created_at)
+        self.updated_at = to_datetime(row.updated_at)
+        self.resume_at: datetime | None = None if row.wake_at is None else to_datetime(row.wake_at)
+        self._load = load
+
+    def __repr__(self) -> str:
+        return f"<Instance {self.id} of {self.workflow}: {self.status}>"
+
+    @cached_property
+    def _details(self) -> _Details:
+        return self._load()
+
+    @property
+    def definition(self) -> Definition:
+        """The version that it is pinned to."""
+        return self._details[0]
+
+    @cached_property
+    def context(self) -> Variables:
+        """In clear. Show people `masked_context`."""
+        return deepcopy(self._details[1].context)
+
+    @cached_property
+    def result(self) -> Value:
+        return deepcopy(self._details[1].result)
+
+    @cached_property
+    def masked_context(self) -> Variables:
+        return masked(*self._details[:2], self._details[1].context)
+
+    @cached_property
+    def masked_result(self) -> Value:
+        return masker(*self._details[:2]).value(self._details[1].result)
+
+    @cached_property
+    def tasks(self) -> dict[str, TaskStatus]:
+        """The live tasks, with their items, as in `send[2]`."""
+        return live_tasks(*self._details[:2])
+
+    @property
+    def processing(self) -> bool:
+        """Whether a worker is performing one of its actions."""
+        return self._details[1].timeout_at is not None
+
+    @property
+    def only_waits_for_review(self) -> bool:
+        return self._details[1].only_waits_for_review
+
+    @property
+    def open_reviews(self) -> tuple[str, ...]:
+        """The ids of its open review entries, oldest first."""
+        return self._details[2]
+
+
+def _details(commit: Commit, instance_id: str) -> tuple[InstanceRow, _Details]:
+    live = commit.one(instance_id, Lock.NONE)
+    entries = commit.tx.find(ENTRIES, [Is("instance_id", "=", instance_id)])
+    still_open = sorted((row.position, row.id) for row in entries if row.open_position)
+    return live.row, (live.definition, live.state, tuple(entry_id for _, entry_id in still_open))
+
+
+def get(runtime: Runtime, instance_id: str, connection: object) -> Instance:
+    row, details = runtime.read(lambda commit: _details(commit, instance_id), connection)
+    return Instance(row, lambda: details)
+
+
+def history(tx: Transaction, instance_id: str, last: int | None) -> list[Record]:
+    where = [Is("instance_id", "=", instance_id)]
+    # Every row has at least one record.
+    rows = (
+        tx.find(HISTORY, where, order=["revision"], descending=True, limit=last)
+        if is_storable(instance_id)
+        else []
+    )
+    if not rows:
+        raise NotFound(f"there is no instance {instance_id!r:.80}")
+    records = [record for row in reversed(rows) for record in load_history(row.body)]
+    return records[-last:] if last else records
+
+
+def checked_status(status: str) -> str:
+    if status not in list(Status):
+        hint = did_you_mean(str(status), Status) or f"; it is one of {', '.join(Status)}"
+        raise InvalidInput(f"there is no status {status!r:.80}{hint}")
+    return Status(status).value
+
+
+def search(
+    runtime: Runtime,
+    filters: Mapping[str, str | None],
+    labels: Mapping[str, str],
+    limit: int | None,
+    after: str | None,
+    connection: object,
+) -> Page[Instance]:
+    wanted, most = (
+        {name: value for name, value in filters.items() if value is not None},
+        one_more(limit, after),
+    )
+    if "status" in wanted:
+        wanted["status"] = checked_status(wanted["status"])
+    if not all(map(is_storable, wanted.values())):
+        return Page()
+
+    def find(commit: Commit) -> list[InstanceRow]:
+        found: list[InstanceRow] = []
+        for row in _candidates(commit.tx, wanted, labels, most, after):
+            fits = all(getattr(row, name) == value for name, value in wanted.items())
+            if fits and (not labels or labels.items() <= load_record(row.origin, Origin).labels.items()):
+                found.append(row)
+                if len(found) == most:
+                    break
+        return found
+
+    def loader(instance_id: str) -> Callable[[], _Details]:
+        return lambda: runtime.read(lambda commit: _details(commit, instance_id), connection)[1]
+
+    rows = runtime.read(find, connection)
+    instances = [Instance(row, loader(row.id)) for row in rows[:limit]]
+    return Page(instances, instances[-1].id if len(rows) == most else None)
+
+
+def _candidates(
+    tx: Transaction, wanted: dict[str, str], labels: Mapping[str, str], most: int | None, after: str | None
+) -> Iterator[InstanceRow]:
+    """Newest first, from the narrowest index. With labels, it reads on until the caller has enough."""
+    by_label = labels and "ref" not in wanted
+    columns = ["ref"] if "ref" in wanted else wanted
+    size = max(most or 0, _LABELS_AT_ONCE) if labels or most is None else most
+    while True:
+        if by_label:
+            where = [Is("label", "=", digest(*map(str, next(iter(labels.items())))))]
+            where += [Is("instance_id", "<", after)] if after else []
+            marks = tx.find(LABELS, where, order=["instance_id"], descending=True, limit=size)
+            ids = [mark.instance_id for mark in marks]
+            yield from sorted(tx.get(INSTANCES, ids), key=lambda row: row.id, reverse=True)
+        else:
+            where = [Is(name, "=", wanted[name]) for name in columns] + (
+                [Is("id", "<", after)] if after else []
+            )
+            rows = tx.find(INSTANCES, where, order=["id"], descending=True, limit=size)
+            ids = [row.id for row in rows]
+            yield from rows
+        if len(ids) < size:
+            return
+        after = ids[-1]

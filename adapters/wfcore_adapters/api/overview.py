@@ -1,0 +1,46 @@
+"""The installation at a glance."""
+
+from collections.abc import Container
+from datetime import datetime
+
+from attrs import frozen
+
+from wfcore import Status
+from wfcore.times import to_datetime
+from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.jobs import lane_named
+from wfcore_adapters.stores.tables import INSTANCES, JOBS, WORKERS, WORKFLOWS
+
+
+@frozen
+class WorkerInfo:
+    """`kind` is `worker` for `run_forever`, and `cron` for `run_due`."""
+
+    id: str
+    kind: str
+    seen_at: datetime
+
+
+@frozen
+class Overview:
+    now: datetime
+    counts: dict[str, dict[Status, int]]
+    """Instances by status, for every deployed workflow."""
+    workers: tuple[WorkerInfo, ...]
+    """The latest seen first."""
+
+
+def overview(commit: Commit) -> Overview:
+    tx = commit.tx
+    counts: dict[str, dict[Status, int]] = {row.id: {} for row in tx.find(WORKFLOWS, order=["id"])}
+    for (workflow, status), count in tx.count(INSTANCES, by=["workflow", "status"]).items():
+        counts.setdefault(str(workflow), {})[Status(str(status))] = count
+    rows = tx.find(WORKERS, order=["seen_at"], descending=True, limit=100)
+    return Overview(
+        commit.now, counts, tuple(WorkerInfo(row.id, row.kind, to_datetime(row.seen_at)) for row in rows)
+    )
+
+
+def missing_handlers(commit: Commit, handlers: Container[str]) -> list[str]:
+    lanes = (lane_named(str(name)) for name in commit.tx.distinct(JOBS, "lane"))
+    return sorted({name for lane in lanes for name in lane.handlers if name not in handlers})

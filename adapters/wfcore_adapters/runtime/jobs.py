@@ -1,0 +1,81 @@
+"""Work for workers: actions and notices, and the lanes in which they wait.
+
+Jobs share a lane when the same workers and limits apply to them. Workers serve lanes in turn, and each in
+order, so a paused queue, a missing handler or a backlog holds up no other lane.
+"""
+
+import json
+from datetime import datetime
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias, get_args
+from zlib import crc32
+
+from attrs import frozen
+
+from wfcore import Action, CallHandler, SendMail
+
+JobKey: TypeAlias = tuple[str, str]
+"""The instance's id, and the job's within it."""
+
+NoticeKind: TypeAlias = Literal["task_opened", "review_opened", "review_overdue", "instance_finished"]
+NOTICE_KINDS: tuple[NoticeKind, ...] = get_args(NoticeKind)
+NOTICE_PREFIX = "notice-"
+
+# The actions of an instance with more live frames than this wait apart from those of ordinary ones.
+WIDE = 32
+_WIDE_LANES = 8
+
+
+@frozen(kw_only=True)
+class Notice:
+    """Something that a host may want to tell people. It can arrive more than once, with the same `id`."""
+
+    id: str
+    kind: NoticeKind
+    at: datetime
+    instance_id: str
+    workflow: str
+    ref: str | None
+    subject: str
+    """The id of the human task, the review entry or the instance."""
+    summary: str
+    """The task's title, the entry's error or the instance's status."""
+    roles: tuple[str, ...] = ()
+    """Who is responsible."""
+    failures: int = 0
+    """How often a subscriber has raised on it."""
+
+
+class Lane(NamedTuple):
+    queue: str | None
+    handlers: tuple[str, ...]
+    notice: str | None = None
+    bulk: int = 0
+
+
+@lru_cache(maxsize=1024)
+def lane_name(lane: Lane) -> str:
+    return json.dumps(lane, ensure_ascii=False, separators=(",", ":"))
+
+
+@lru_cache(maxsize=1024)
+def lane_named(name: str) -> Lane:
+    queue, handlers, notice, bulk = json.loads(name)
+    return Lane(queue, tuple(handlers), notice, bulk)
+
+
+def handlers_of(action: Action) -> tuple[str, ...]:
+    if isinstance(action, CallHandler):
+        return (action.handler,)
+    return (
+        tuple(sorted({file.handler for file in action.attachments})) if isinstance(action, SendMail) else ()
+    )
+
+
+def lane_of(action: Action, instance_id: str, *, wide: bool) -> str:
+    bulk = 1 + crc32(instance_id.encode()) % _WIDE_LANES if wide else 0
+    return lane_name(Lane(action.queue, handlers_of(action), None, bulk))
+
+
+def notice_lane(kind: str) -> str:
+    return lane_name(Lane(None, (), kind))

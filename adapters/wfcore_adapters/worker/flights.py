@@ -1,0 +1,29 @@
+"""A job between its claim and its report."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from wfcore import Action, Outcome
+from wfcore_adapters.runtime.jobs import JobKey, Notice
+from wfcore_adapters.stores.tables import InstanceRow
+
+
+class Flight:
+    """An action has its `instance` and a timeout, by the store's time and by this machine's."""
+
+    __slots__ = ("cancel", "instance", "key", "timeout_at", "timeout_at_monotonic", "traceback", "work")
+
+    def __init__(self, key: JobKey, work: Action | Notice, instance: InstanceRow | None = None) -> None:
+        self.key = key
+        self.work = work
+        self.instance = instance
+        self.timeout_at = math.inf
+        self.timeout_at_monotonic = math.inf
+        self.traceback = ""
+        self.cancel: Callable[[], object] | None = None
+
+
+class Report(NamedTuple):
+    flight: Flight
+    outcome: Outcome
