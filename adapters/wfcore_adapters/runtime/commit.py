@@ -48,6 +48,9 @@ class Live:
 
 
 class Commit:
+    tracebacks: tuple[tuple[str, str, str], ...] = ()
+    """To log once it has committed: the instance, the task and the masked text."""
+
     def __init__(self, runtime: Runtime, tx: Transaction) -> None:
         self.runtime = runtime
         self.tx = tx

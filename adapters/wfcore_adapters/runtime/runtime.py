@@ -34,6 +34,11 @@ _LEVELS = {Kind.FAILED: logging.WARNING, Kind.LATE_RESULT: logging.WARNING} | di
 )
 
 
+def one_line(text: str) -> str:
+    """A target's text must not be able to forge a line of the log."""
+    return text if text.isprintable() else ascii(text)[1:-1]
+
+
 class StoreFailed(StoreError):
     def __init__(self, failure: StoreFailure) -> None:
         doubt = " The commit may or may not have happened." if failure.in_doubt else ""
@@ -125,12 +130,15 @@ class Runtime:
         for instance_id, records in commit.logged:
             for record in records:
                 if (own := _LEVELS.get(record.kind, logging.DEBUG)) >= level:
-                    # A target's text must not be able to forge a line of the log.
-                    text = record.message if record.message.isprintable() else ascii(record.message)[1:-1]
+                    text = one_line(record.message)
                     extra = {"instance_id": instance_id, "task": record.task, "kind": record.kind.value}
                     log.log(
                         own, "%s %s %s: %s", instance_id, record.task or "-", record.kind, text, extra=extra
                     )
+        for instance_id, task, trace in commit.tracebacks:
+            indented = "".join(f"\n    {one_line(line)}" for line in trace.split("\n"))
+            extra = {"instance_id": instance_id, "task": task, "kind": "traceback"}
+            log.warning("%s %s raised:%s", instance_id, task, indented, extra=extra)
 
     def bury(self, fault: Unprocessable) -> None:
         self.transact(lambda tx: burial.bury(tx, fault, self.time(tx)))
