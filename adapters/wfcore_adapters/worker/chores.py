@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from attrs import evolve
 
 from wfcore import Lost, Status, review
-from wfcore.codec.records import load_record
 from wfcore.schedules import Schedule, holds_up
 from wfcore.times import MINUTE, Micros
 from wfcore_adapters.errors import WfcoreError
 from wfcore_adapters.runtime.commit import Commit
-from wfcore_adapters.runtime.jobs import NOTICE_PREFIX, Notice, notice_lane
+from wfcore_adapters.runtime.damage import read_schedule
+from wfcore_adapters.runtime.jobs import NOTICE_PREFIX, notice_lane
 from wfcore_adapters.runtime.outbox import read_body
 from wfcore_adapters.runtime.rows import Origin, timer_row
 from wfcore_adapters.runtime.runtime import StoreFailed, log
@@ -23,6 +23,7 @@ from wfcore_adapters.runtime.starting import start_instance
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Delete, Is, Lock, Put, Table, Update
 from wfcore_adapters.stores.tables import ENTRIES, INSTANCES, JOBS, TIMERS, WORKERS, JobRow
+from wfcore_adapters.worker import notices
 
 BATCH = 128
 _WORKERS_REMEMBERED = 10 * MINUTE
@@ -89,7 +90,9 @@ def _unfinished_runs(commit: Commit, schedule: Schedule) -> tuple[list[str], boo
 def _next_timer(commit: Commit, _worker: str) -> Micros | None:
     for row in commit.tx.find(TIMERS, [Is("due_at", ">", _BEFORE_ALL_TIME)], order=["due_at"]):
         assert row.due_at is not None
-        if row.due_at > commit.time or not _unfinished_runs(commit, load_record(row.body, Schedule))[1]:
+        if row.due_at > commit.time:
+            return row.due_at
+        if (schedule := read_schedule(row)) and not _unfinished_runs(commit, schedule)[1]:
             return row.due_at
     return None
 
@@ -97,7 +100,8 @@ def _next_timer(commit: Commit, _worker: str) -> Micros | None:
 def _fire_timers(commit: Commit, _worker: str) -> int:
     fired = 0
     for row in commit.tx.find(TIMERS, [Is("due_at", "<=", commit.time)], order=["due_at"], lock=Lock.SKIP):
-        schedule = load_record(row.body, Schedule)
+        if (schedule := read_schedule(row)) is None:
+            continue
         runs, held_up = _unfinished_runs(commit, schedule)
         if held_up:
             continue
@@ -153,9 +157,10 @@ def _revoke(commit: Commit, worker: str) -> int:
 
 def _requeue_notices(commit: Commit, jobs: Sequence[JobRow]) -> None:
     for job in jobs:
-        lane = notice_lane(load_record(job.body, Notice).kind)
-        commit.tx.write([Update(JOBS, ("lane", "worker"), [(job.instance_id, job.id, lane, None)])])
-        commit.outbox.lanes.add(lane)
+        if notice := notices.read(commit, job):
+            lane = notice_lane(notice.kind)
+            commit.tx.write([Update(JOBS, ("lane", "worker"), [(job.instance_id, job.id, lane, None)])])
+            commit.outbox.lanes.add(lane)
 
 
 def forget_old_workers(commit: Commit, worker: str) -> None:

@@ -4,16 +4,17 @@ from collections import deque
 from collections.abc import Collection, Container
 
 from wfcore import Action, Begun
-from wfcore.codec.records import dump_record, load_action, load_record
+from wfcore.codec.records import dump_record, load_action
 from wfcore.queues import QueueState
 from wfcore.times import Micros
 from wfcore_adapters.runtime.commit import Commit, Live
-from wfcore_adapters.runtime.jobs import Notice, handlers_of, lane_named
+from wfcore_adapters.runtime.damage import read_queue
+from wfcore_adapters.runtime.jobs import handlers_of, lane_named
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Is, Lock, Put, Transaction
 from wfcore_adapters.stores.tables import JOBS, QUEUES, JobRow, QueueRow
+from wfcore_adapters.worker import notices
 from wfcore_adapters.worker.flights import Flight
-from wfcore_adapters.worker.notices import set_aside
 
 # Carrying on with an instance that is already open is cheapest, but one slot in this many goes to older work.
 _SHARE_FOR_OLDER = 8
@@ -21,20 +22,22 @@ _MOST_PASSED_OVER = 1024
 
 
 class Claims:
-    def __init__(self, worker_id: str, handlers: Container[str], notices: Container[str]) -> None:
+    def __init__(self, worker_id: str, handlers: Container[str], notice_kinds: Container[str]) -> None:
         self.lanes: deque[str] = deque()
         """Those that may have work for this worker, in the order of their turns."""
         self.throttled_until: Micros | None = None
         """When a queue's rate next lets waiting work through."""
         self._worker_id = worker_id
         self._handlers = handlers
-        self._notices = notices
+        self._notice_kinds = notice_kinds
         self._owed_to_older = 0
 
     def can_serve(self, name: str) -> bool:
         lane = lane_named(name)
         return (
-            lane.notice in self._notices if lane.notice else all(h in self._handlers for h in lane.handlers)
+            lane.notice in self._notice_kinds
+            if lane.notice
+            else all(h in self._handlers for h in lane.handlers)
         )
 
     def note(self, lanes: Collection[str]) -> None:
@@ -51,7 +54,7 @@ class Claims:
                 first = tx.find(JOBS, [Is("lane", "=", name)], order=["ready_at"], limit=1)
                 opens_at = first[0].ready_at if first else None
             for row in tx.get(QUEUES, [lane.queue]) if lane.queue else ():
-                queue = load_record(row.body, QueueState)
+                queue = read_queue(row)
                 if queue.allowance(_running(tx, row.name, queue), now) == 0:
                     opens_at = queue.reopens_at(now)
                     if opens_at is not None and opens_at != queue.paused_until:
@@ -117,10 +120,7 @@ class Claims:
 
     def _take_notice(self, commit: Commit, job: JobRow) -> Flight | None:
         key = (job.instance_id, job.id)
-        try:
-            notice = load_record(job.body, Notice)
-        except Exception:
-            set_aside(commit, key, "the stored notice cannot be read")
+        if (notice := notices.read(commit, job)) is None:
             return None
         commit.outbox.claim_job(key, self._worker_id)
         return Flight(key, notice)
@@ -161,7 +161,7 @@ def locked_queue(commit: Commit, name: str) -> QueueState:
     """A queue's lock is held for one short commit, so this is one that workers do wait for."""
     while not (rows := commit.tx.get(QUEUES, [name], Lock.WAIT)):
         commit.tx.add(QUEUES, QueueRow(name, dump_record(QueueState())))
-    return load_record(rows[0].body, QueueState)
+    return read_queue(rows[0])
 
 
 def put_queue(commit: Commit, name: str, queue: QueueState, *, wake: bool = False) -> None:

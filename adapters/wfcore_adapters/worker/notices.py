@@ -7,19 +7,28 @@ from wfcore.codec.records import dump_record
 from wfcore.times import HOUR, SECOND
 from wfcore_adapters.runtime.burial import DeadLetter, letter_row
 from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.damage import readable
 from wfcore_adapters.runtime.jobs import JobKey, Notice, notice_lane
 from wfcore_adapters.stores.port import Put, Update
-from wfcore_adapters.stores.tables import DEAD_LETTERS, JOBS
+from wfcore_adapters.stores.tables import DEAD_LETTERS, JOBS, JobRow
 
 # With the delays below, a subscriber has about a day to recover.
 _MOST_FAILURES = 32
+
+
+def read(commit: Commit, job: JobRow) -> Notice | None:
+    """One that is damaged becomes a dead letter."""
+    notice = readable(job.body, Notice)
+    if notice is None:
+        _set_aside(commit, (job.instance_id, job.id), "the stored notice cannot be read")
+    return notice
 
 
 def record(commit: Commit, key: JobKey, notice: Notice, outcome: Outcome) -> None:
     if isinstance(outcome, Succeeded):
         commit.outbox.finish_job(key)
     elif notice.failures + 1 >= _MOST_FAILURES:
-        set_aside(
+        _set_aside(
             commit, key, f"a subscriber failed {_MOST_FAILURES} times on {notice.kind}: {outcome.message}"
         )
     else:
@@ -29,7 +38,7 @@ def record(commit: Commit, key: JobKey, notice: Notice, outcome: Outcome) -> Non
         commit.tx.write([Update(JOBS, ("lane", "ready_at", "worker", "body"), [cells])])
 
 
-def set_aside(commit: Commit, key: JobKey, reason: str) -> None:
+def _set_aside(commit: Commit, key: JobKey, reason: str) -> None:
     letter = DeadLetter(
         id=".".join(key), instance_id=key[0], reason=reason, created_at=commit.now, job=key[1]
     )

@@ -7,7 +7,6 @@ from wfcore.inspection import late_result, masker
 from wfcore.interpreter.attempts import delay_of
 from wfcore_adapters.runtime.commit import Commit, Live
 from wfcore_adapters.runtime.jobs import Notice
-from wfcore_adapters.runtime.runtime import log
 from wfcore_adapters.stores.port import Is, Lock
 from wfcore_adapters.stores.tables import ENTRIES, INSTANCES
 from wfcore_adapters.worker import notices
@@ -51,8 +50,8 @@ def _record(commit: Commit, live: Live, reports: list[Report], freed: dict[str, 
             until = commit.time + delay_of(outcome.retry_after)
             put_queue(commit, action.queue, locked_queue(commit, action.queue).after_retry_after(until))
         if flight.traceback:
-            trace, flight.traceback = masker(live.definition, live.state).text(flight.traceback), ""
-            log.warning("%s %s: the handler raised\n%s", live.row.id, action.label, trace)
+            trace = masker(live.definition, live.state).text(flight.traceback)
+            commit.tracebacks += ((live.row.id, action.label, trace),)
 
 
 def keep_late_result(commit: Commit, live: Live, task: str, outcome: Outcome) -> None:
