@@ -1,0 +1,95 @@
+"""The WSGI app."""
+
+from collections.abc import Callable
+from urllib.parse import quote, urlencode, urlsplit
+
+from flask import Flask, Request, abort, g, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
+
+from wfcore_adapters import ConfigurationError, Engine, InvalidInput, NotFound, StoreError
+from wfcore_adapters.console import protection, values, wording
+from wfcore_adapters.console.access import Identity, User, Visitor
+from wfcore_adapters.console.pages import PAGES, common
+
+_LARGEST_FORM = 4 * 2**20
+_HEADINGS = {
+    400: "That did not work",
+    401: "Please sign in",
+    403: "Not allowed",
+    404: "Not found",
+    413: "That is too much text",
+    503: "The database cannot be read",
+}
+
+
+def create_app(
+    engine: Engine,
+    *,
+    authenticate: Callable[[Request], Identity],
+    login_url: str | None = None,
+    operator_role: str = "operator",
+    viewer_role: str = "viewer",
+    title: str = "Workflows",
+) -> Flask:
+    """The console as a WSGI app, to be mounted under any prefix.
+
+    `authenticate` names the actor and roles behind each request. Where it gives None, the visitor is sent to
+    `login_url`, with the way back in `next`. People act on the entries and human tasks of their roles.
+    `viewer_role` may look at everything, and `operator_role` may also signal, cancel and steer the engine.
+    """
+    if not callable(authenticate):
+        raise ConfigurationError("authenticate must be a function from a request to a User or None")
+    app = Flask(__package__)
+    app.config.update(MAX_CONTENT_LENGTH=_LARGEST_FORM, MAX_FORM_MEMORY_SIZE=_LARGEST_FORM)
+    app.jinja_options = {"finalize": wording.visible, "trim_blocks": True, "lstrip_blocks": True}
+    app.jinja_env.filters.update(wording.FILTERS)
+    app.jinja_env.globals.update(
+        console_title=title,
+        csrf_token=protection.csrf_token,
+        same_page=common.same_page,
+        typed=common.typed,
+        value_types=values.TYPES,
+        success_messages=wording.SUCCESS_MESSAGES,
+    )
+
+    @app.before_request
+    def admit() -> ResponseReturnValue | None:
+        if request.endpoint == "static":  # The page that turns someone away needs its style too.
+            return None
+        identity = authenticate(request)
+        if identity is None:
+            return _ask_to_sign_in(login_url)
+        user = identity if isinstance(identity, User) else User(*identity)
+        if (
+            not user.roles
+        ):  # Work without an owner is everyone's, but not that of every customer with a login.
+            abort(403, "Your account has no role here. Ask whoever looks after this system for one.")
+        g.engine, g.visitor = engine, Visitor.of(user, operator_role, viewer_role)
+        if request.method == "POST":
+            protection.refuse_forgery()
+        return None
+
+    app.after_request(protection.protect)
+    app.register_error_handler(HTTPException, lambda error: _problem(error.code, error.description))
+    app.register_error_handler(InvalidInput, lambda error: _problem(400, error))
+    app.register_error_handler(NotFound, lambda error: _problem(404, error))
+    app.register_error_handler(StoreError, lambda error: _problem(503, error))
+    for pages in PAGES:
+        app.register_blueprint(pages)
+    return app
+
+
+def _ask_to_sign_in(login_url: str | None) -> ResponseReturnValue:
+    # A form cannot be sent again by a redirect, and what was typed is still there one step back.
+    if login_url is None or request.method == "POST":
+        return _problem(401, "You are not signed in, so nothing was shown or changed.")
+    here = quote(request.script_root + request.path)
+    here += f"?{urlencode(list(request.args.items(multi=True)))}" if request.args else ""
+    login = urlsplit(login_url)
+    return redirect(login._replace(query=f"{login.query}&{urlencode({'next': here})}".lstrip("&")).geturl())
+
+
+def _problem(status: int, reason: object) -> ResponseReturnValue:
+    heading = _HEADINGS.get(status, "Something went wrong")
+    return render_template("problem.html", heading=heading, reason=reason), status

@@ -1,0 +1,55 @@
+"""The console as a Django view."""
+
+from collections.abc import Callable
+from io import BytesIO
+from typing import Any
+
+from django.conf import settings
+from django.db.transaction import non_atomic_requests
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.csrf import csrf_exempt
+from werkzeug.wrappers import Response
+
+from wfcore_adapters import ConfigurationError, Engine
+from wfcore_adapters.console.access import Identity
+from wfcore_adapters.console.app import create_app
+
+_HOST_REQUEST = "wfcore.django_request"
+
+
+def console_view(
+    engine: Engine, *, authenticate: Callable[[HttpRequest], Identity], **options: Any
+) -> Callable[..., HttpResponse]:
+    """A view for `re_path(r"^ops/(?P<path>.*)$", view)`. `options` are those of `create_app`."""
+    if not callable(authenticate):
+        raise ConfigurationError("authenticate must be a function from a request to a User or None")
+    app = create_app(engine, authenticate=lambda asked: authenticate(asked.environ[_HOST_REQUEST]), **options)
+
+    @csrf_exempt  # The console checks a token of its own.
+    def view(request: HttpRequest, path: str = "") -> HttpResponse:
+        answer = Response.from_app(app, _environ(request, path), buffered=True)
+        response = HttpResponse(answer.get_data(), status=answer.status_code)
+        for name, value in answer.headers:
+            if name == "Set-Cookie":
+                response.cookies.load(value)
+            else:
+                response[name] = value
+        return response
+
+    # The engine commits by itself. On SQLite it would wait for a transaction that Django holds around the view.
+    for database in settings.DATABASES:
+        view = non_atomic_requests(database)(view)
+    return view
+
+
+def _environ(request: HttpRequest, path: str) -> dict[str, Any]:
+    """Made afresh, since under ASGI there is none, and under WSGI its input may have been read."""
+    prefix = request.path.removesuffix(path).rstrip("/")
+    return request.META | {
+        "SCRIPT_NAME": prefix.encode().decode("latin-1"),
+        "PATH_INFO": f"/{path}".encode().decode("latin-1"),
+        "CONTENT_LENGTH": str(len(request.body)),
+        "wsgi.input": BytesIO(request.body),
+        "wsgi.url_scheme": request.scheme,
+        _HOST_REQUEST: request,
+    }

@@ -1,0 +1,126 @@
+"""One review entry, and the commands on it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from flask import Blueprint, abort, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from wfcore import Record
+from wfcore.review import ReviewEntry, commands
+from wfcore.values import Variables
+from wfcore_adapters import InvalidInput, StoreError
+from wfcore_adapters.console import corrections, values
+from wfcore_adapters.console.pages.common import (
+    asked,
+    carry_out,
+    engine,
+    require,
+    visitor,
+    worth_showing,
+    written,
+)
+
+pages = Blueprint("entry", __name__, url_prefix="/reviews/<entry_id>")
+
+_OTHER_ROLE = "This entry belongs to a role that you do not have."
+_RECORDS_SEARCHED, _RECORDS_SHOWN = 200, 30
+
+
+@pages.get("")
+def show(entry_id: str) -> str:
+    entry, me = _visible(entry_id), visitor()
+    offered = commands.fitting(entry, me.actor) if me.works_on(entry) else ()
+    data, has_newer, fault = values.excerpt({}), False, None
+    if "release" in offered:
+        try:
+            data = values.excerpt(engine().reviews.variables(entry_id), asked("find") or "")
+            has_newer = engine().definition(entry.workflow).version != entry.version
+        except StoreError as error:  # A dead letter's entry can still be read.
+            fault = error
+    records = engine().history(entry.instance_id, last=_RECORDS_SEARCHED)
+    return render_template(
+        "entry.html",
+        entry=entry,
+        offered=offered,
+        obstacle=commands.obstacle(entry, "confirm", me.actor) if me.works_on(entry) else _OTHER_ROLE,
+        boxes=[corrections.Box(leaf) for leaf in data.leaves],
+        all_shown=data.complete,
+        has_newer=has_newer,
+        fault=fault,
+        records=[record for record in worth_showing(records) if _about(entry, record)][:_RECORDS_SHOWN],
+        differences=values.differences,
+        excerpt=values.excerpt,
+    )
+
+
+@pages.get("/revision")
+def revision(entry_id: str) -> dict[str, int]:
+    """Lets the page of a released entry see when its result is in."""
+    return {"revision": _visible(entry_id).revision}
+
+
+@pages.post("")
+def act(entry_id: str) -> ResponseReturnValue:
+    entry = engine().reviews.get(entry_id)
+    require(visitor().works_on(entry), _OTHER_ROLE)
+    name, seen = written("command"), request.form.get("revision", type=int)
+    if name not in commands.NAMES or seen is None:
+        abort(400, "The form is incomplete. Reload the page and try again.")
+
+    def command() -> str:
+        after = _prepared(name, entry)(entry_id, actor=visitor().actor, revision=seen)
+        if not visitor().sees(after):  # It was handed over to another role.
+            return url_for("queue.entries", done=name)
+        return url_for(".show", entry_id=entry_id, done=name)
+
+    return carry_out(command, partial(show, entry_id))
+
+
+def _prepared(name: str, entry: ReviewEntry) -> Callable[..., ReviewEntry]:
+    reviews, note = engine().reviews, written("note")
+    match name:
+        case "claim":
+            return reviews.claim
+        case "note":
+            state, target_id, next_step = (
+                written(each) or None for each in ("state", "target_id", "next_step")
+            )
+            return partial(reviews.note, note=note, state=state, target_id=target_id, next_step=next_step)
+        case "request_correction":
+            return partial(reviews.request_correction, note=note, where=written("where"))
+        case "handover":
+            to = visitor().actor if "to_me" in request.form else written("to") or None
+            return partial(reviews.handover, to=to, role=written("role") or None, note=note)
+        case "release":
+            if "checked" in request.form and not note:
+                raise InvalidInput("say what you checked, and where")
+            return partial(
+                reviews.release,
+                set=_corrected(entry),
+                checked="checked" in request.form,
+                newest="newest" in request.form,
+                record_version=written("record_version") or None,
+                note=note,
+            )
+        case "confirm":
+            return partial(reviews.confirm, note=note, outputs=corrections.named_values(request.form, {}))
+    return partial(reviews.discard, reason=note)
+
+
+def _corrected(entry: ReviewEntry) -> Variables:
+    if not corrections.touched(request.form) and not written("name"):
+        return corrections.named_values(request.form, {})
+    variables = partial(engine().reviews.variables, entry.id)
+    return corrections.corrections(request.form, variables(), variables(mask=False))
+
+
+def _visible(entry_id: str) -> ReviewEntry:
+    entry = engine().reviews.get(entry_id)
+    require(visitor().sees(entry), _OTHER_ROLE)
+    return entry
+
+
+def _about(entry: ReviewEntry, record: Record) -> bool:
+    """Whether it belongs to the entry's own item, or to what lies around that."""
+    return entry.task.partition("[")[2].startswith((record.task or "").partition("[")[2])

@@ -1,0 +1,97 @@
+"""The review queue's lists, and releasing a chosen group."""
+
+from collections.abc import Collection
+from typing import Any
+
+from flask import Blueprint, abort, g, render_template, request
+from flask.typing import ResponseReturnValue
+
+from wfcore.review import ReviewEntry, commands
+from wfcore.values import BadValue
+from wfcore_adapters import WfcoreError
+from wfcore_adapters.console.corrections import named_values
+from wfcore_adapters.console.pages.common import PAGE_SIZE, asked, engine, require, visitor, written
+
+pages = Blueprint("queue", __name__)
+
+_GROUP_SIZE = 200
+
+
+@pages.get("/")
+def entries() -> str:
+    me, reviews, view = visitor(), engine().reviews, asked("view") or "roles"
+    views: dict[str, dict[str, Any]] = {
+        "roles": {"roles": me.role_filter},
+        "mine": {"roles": me.role_filter, "assignee": me.actor},
+        "overdue": {"roles": me.role_filter, "overdue": True},
+        "all": {},
+    }
+    if view not in views:
+        abort(404, "There is no such list.")
+    require(view != "all" or me.oversees)
+    found = reviews.list(**views[view], limit=PAGE_SIZE, after=asked("after"))
+    return render_template("queue.html", view=view, entries=found, counts=_counts())
+
+
+@pages.get("/disturbances")
+def disturbances() -> str:
+    found = engine().reviews.disturbances(roles=_visible_roles(), limit=PAGE_SIZE)
+    return render_template(
+        "disturbances.html", view="causes", disturbances=found, counts=_counts(), most=PAGE_SIZE
+    )
+
+
+@pages.get("/disturbances/<disturbance>")
+def cases(disturbance: str, released: int = 0, refused: Collection[tuple[str, object]] = ()) -> str:
+    found = engine().reviews.list(
+        roles=_visible_roles(), disturbance=disturbance, limit=_GROUP_SIZE, after=asked("after")
+    )
+    releasable = {entry.id for entry in found if _releasable_in_group(entry)}
+    return render_template(
+        "disturbance.html", entries=found, releasable=releasable, released=released, refused=refused
+    )
+
+
+@pages.post("/disturbances/<disturbance>")
+def release(disturbance: str) -> ResponseReturnValue:
+    """One command per entry, since each has its own revision, and its own types for a correction."""
+    chosen = [choice.partition(":") for choice in request.form.getlist("entry")[:_GROUP_SIZE]]
+    if not chosen:
+        g.refusal = "choose at least one case"
+        return cases(disturbance), 422
+    reviews, refused = engine().reviews, list[tuple[str, object]]()
+    for revision, _, entry_id in chosen:
+        name = entry_id
+        try:
+            entry = reviews.get(entry_id)
+            if not visitor().works_on(entry):
+                refused.append((name, "it belongs to a role that you do not have"))
+                continue
+            name = entry.ref or name
+            reviews.release(
+                entry_id,
+                actor=visitor().actor,
+                set=named_values(
+                    request.form, reviews.variables(entry_id, mask=False) if written("name") else {}
+                ),
+                newest="newest" in request.form,
+                note=written("note"),
+                revision=int(revision) if revision.isdecimal() and len(revision) < 10 else -1,
+            )
+        except (WfcoreError, BadValue) as reason:
+            refused.append((name, reason))
+    return cases(disturbance, len(chosen) - len(refused), refused)
+
+
+def _releasable_in_group(entry: ReviewEntry) -> bool:
+    """An unknown outcome is checked case by case."""
+    me = visitor()
+    return me.works_on(entry) and not entry.unknown and not commands.obstacle(entry, "release", me.actor)
+
+
+def _visible_roles() -> Collection[str] | None:
+    return None if visitor().oversees else visitor().role_filter
+
+
+def _counts() -> dict[str, int]:
+    return engine().reviews.counts(roles=visitor().role_filter, actor=visitor().actor)

@@ -1,0 +1,43 @@
+// Conveniences only. Every page works without this file.
+
+// A reload should not repeat a message, and a copied address should not carry the token.
+const address = new URL(location.href);
+if (address.searchParams.has("done") || address.searchParams.has("token")) {
+  address.searchParams.delete("done");
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
+}
+
+const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+for (const time of document.querySelectorAll("time")) {
+  const local = localTime.format(new Date(time.dateTime));
+  if (time.dataset.style === "moment") time.textContent = local;
+  else time.title = local;
+}
+
+for (const all of document.querySelectorAll("[data-ticks]")) {
+  all.closest("label").hidden = false;
+  all.addEventListener("change", () => {
+    for (const box of document.getElementsByName(all.dataset.ticks)) box.checked = all.checked;
+  });
+}
+
+// A double click must not send a command twice: the second would be refused, and hide that the first worked.
+let sentAt = -Infinity;
+document.addEventListener("submit", (event) => {
+  if (event.timeStamp - sentAt < 1000) event.preventDefault();
+  else sentAt = event.timeStamp;
+});
+
+// A released entry's page shows the result when it comes, unless someone is writing on it.
+const watched = document.querySelector("[data-watch]");
+let writing = false;
+document.addEventListener("input", () => (writing = true));
+
+async function watch(delay) {
+  const answer = await fetch(watched.dataset.watch).then((reply) => reply.json()).catch(() => null);
+  if (writing) return;
+  if (answer && String(answer.revision) !== watched.dataset.revision) location.replace(location.pathname);
+  else setTimeout(watch, delay, Math.min(delay * 1.5, 30000));
+}
+if (watched) watch(500);
