@@ -1,0 +1,59 @@
+"""What a simulated engine would have sent."""
+
+from datetime import datetime
+from email.message import EmailMessage
+
+from attrs import field, frozen
+
+from wfcore.json_text import from_json
+from wfcore.values import Value
+
+
+@frozen(kw_only=True)
+class _Sent:
+    at: datetime
+    instance_id: str
+    task: str
+    """With its item, as in `send[2]`."""
+    attempt: int
+    idempotency_key: str
+
+
+@frozen(kw_only=True)
+class Webhook(_Sent):
+    """`path` includes the query. The names in `headers` are in lower case."""
+
+    method: str
+    url: str
+    path: str
+    headers: dict[str, str]
+    body: str | None
+
+    @property
+    def json(self) -> Value:
+        """The body, parsed as a reply would be."""
+        return None if self.body is None else from_json(self.body, "the body")
+
+
+@frozen(kw_only=True)
+class Mail(_Sent):
+    """`attachments` holds what each file's handler returned, by the file's name."""
+
+    sender: str
+    to: list[str]
+    cc: list[str]
+    bcc: list[str]
+    reply_to: list[str]
+    subject: str
+    body: str | None
+    html: str | None
+    attachments: dict[str, bytes | str]
+    message_id: str
+    content: bytes = field(repr=False)
+
+    @property
+    def message(self) -> EmailMessage:
+        """As a recipient's program would read it."""
+        from email import message_from_bytes, policy
+
+        return message_from_bytes(self.content, policy=policy.default)

@@ -1,0 +1,147 @@
+"""Stand-ins for the servers behind `webhook` and `email` tasks. All that comes before the wire is real."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypeAlias
+
+from attrs import evolve
+
+from wfcore import CallWebhook, Failed, Outcome, SendMail, Succeeded
+from wfcore.effects import Attachment
+from wfcore.replies import judge_reply
+from wfcore.testing.scripts import Scripted, Scripts, succeeds
+from wfcore.times import Micros
+from wfcore.values import to_value
+from wfcore_adapters.performers.credentials import Secrets
+from wfcore_adapters.performers.handler_api import Step
+from wfcore_adapters.performers.http_request import build_request
+from wfcore_adapters.performers.mail_message import build_envelope
+from wfcore_adapters.testing.recorded import Mail, Webhook
+
+FixedReply: TypeAlias = int | tuple[int, object] | Scripted
+Reply: TypeAlias = FixedReply | Callable[[Any], FixedReply]
+"""A status, a status with a body, a scripted outcome, or a function from the `Webhook` or `Mail` to one."""
+
+_ANY_BASE = "https://simulated.invalid"
+_ANY_SECRET = "simulated-secret"
+_ANY_SIGNING_KEY = "whsec_c2ltdWxhdGVk"
+
+
+class Targets:
+    """Tell it whose action comes next with `expect`; `delay` then says how long that reply took."""
+
+    def __init__(
+        self,
+        settings: Mapping[str, str],
+        mail_from: str,
+        make_attachment: Callable[[Attachment, Step], bytes | str],
+    ) -> None:
+        self.webhooks: list[Webhook] = []
+        self.mails: list[Mail] = []
+        self.delay: Micros = 0
+        self._settings = settings
+        self._mail_from = mail_from
+        self._make_attachment = make_attachment
+        self._scripts = Scripts()
+        self._origin: dict[str, Any] = {}
+        self._asked: Webhook | Mail | None = None
+
+    def script(self, label: str, replies: Sequence[Reply]) -> None:
+        self._scripts.set(label, tuple(self._scripted(label.partition("[")[0], each) for each in replies))
+
+    def expect(self, instance_id: str, now: datetime) -> None:
+        self._origin, self.delay = {"instance_id": instance_id, "at": now}, 0
+
+    def call(self, call: CallWebhook) -> Outcome:
+        secrets, now = Secrets(), self._origin["at"].timestamp()
+        request = build_request(call, _stand_in_settings(call) | dict(self._settings), secrets, now)
+        webhook = Webhook(
+            **self._facts(call),
+            method=request.method,
+            url=f"{'https' if request.origin.secure else 'http'}://{request.origin}{request.target}",
+            path=request.target,
+            headers={name.lower(): value.encode("latin-1").decode() for name, value in request.headers},
+            body=call.body,
+        )
+        self.webhooks.append(webhook)
+        outcome = self._answer(call, webhook)
+        if isinstance(outcome, Succeeded):
+            outputs = outcome.outputs
+            response = secrets.mask_data(to_value(outputs.get(f"{call.task}_response"), "the reply"))
+            outcome = judge_reply(call, _status(outcome, call.task, 200), response)
+            if isinstance(outcome, Succeeded):
+                return evolve(outcome, outputs={**outputs, **outcome.outputs})
+        return evolve(outcome, message=secrets.mask_message(outcome.message))
+
+    def send(self, action: SendMail, step: Step) -> Outcome:
+        sender = action.sender or self._mail_from
+        files = [(each.name, self._make_attachment(each, step)) for each in action.attachments]
+        envelope = build_envelope(action, sender, files)
+        mail = Mail(
+            **self._facts(action),
+            **{name: list(getattr(action, name)) for name in ("to", "cc", "bcc", "reply_to")},
+            sender=sender,
+            subject=action.subject,
+            body=action.body,
+            html=action.html,
+            attachments=dict(files),
+            message_id=envelope.message_id,
+            content=envelope.content,
+        )
+        outcome = self._answer(action, mail)
+        if isinstance(outcome, Succeeded):
+            outcome = _judge_mail(action, outcome, mail.message_id)
+        if not isinstance(outcome, Failed) or outcome.unknown:
+            self.mails.append(mail)
+        return outcome
+
+    def _facts(self, action: CallWebhook | SendMail) -> dict[str, Any]:
+        own = {"task": action.label, "attempt": action.attempt, "idempotency_key": action.idempotency_key}
+        return self._origin | own
+
+    def _answer(self, action: CallWebhook | SendMail, sent: Webhook | Mail) -> Outcome:
+        self._asked = sent
+        return self._play(self._scripts.take(action.task, action.item)[0], action.id)
+
+    def _play(self, scripted: Scripted, action_id: str) -> Outcome:
+        self.delay = scripted.after
+        return scripted.outcome(action_id)
+
+    def _scripted(self, task: str, reply: Reply) -> Scripted:
+        if callable(reply):
+            return Scripted(lambda action_id: self._play(_fixed(task, reply(self._asked)), action_id), 0)
+        return _fixed(task, reply)
+
+
+def _fixed(task: str, reply: object) -> Scripted:
+    """A status and a body become outputs, which is how a scenario writes them too."""
+    if isinstance(reply, Scripted):
+        return reply
+    status, body = reply if isinstance(reply, tuple) and len(reply) == 2 else (reply, None)
+    if not isinstance(status, int) or not 200 <= status < 600:
+        raise ValueError(
+            f"{reply!r:.80} is not a reply; give a status from 200 to 599, (status, body), "
+            "or succeeds(), fails(), postponed() or lost() from wfcore.testing"
+        )
+    return succeeds({f"{task}_status": int(status), f"{task}_response": body})
+
+
+def _status(scripted: Succeeded, task: str, default: int) -> int:
+    return int(str(scripted.outputs.get(f"{task}_status", default)))
+
+
+def _judge_mail(action: SendMail, scripted: Succeeded, message_id: str) -> Outcome:
+    task, status, given = action.task, _status(scripted, action.task, 250), dict(scripted.outputs)
+    given.pop(f"{task}_status", None)
+    text = given.pop(f"{task}_response", None)
+    if status >= 300:
+        return Failed(action.id, f"SMTP {status}: {text}" if text else f"SMTP {status}", str(status))
+    outputs = {f"{task}_message_id": message_id, f"{task}_refused": [], **given}
+    return Succeeded(action.id, outputs, f"SMTP {status}")
+
+
+def _stand_in_settings(call: CallWebhook) -> dict[str, str]:
+    """So that a test needs only the settings that it looks at."""
+    wanted = [(call.base, _ANY_BASE), (call.sign, _ANY_SIGNING_KEY)]
+    wanted += [(header.secret, _ANY_SECRET) for header in call.headers]
+    return {name: value for name, value in wanted if name}

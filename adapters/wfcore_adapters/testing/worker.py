@@ -1,0 +1,160 @@
+"""A worker in simulated time: the real coordinator, with every job performed on the calling thread."""
+
+import math
+import weakref
+from collections import Counter
+from datetime import datetime
+from heapq import heappop, heappush
+from itertools import count
+from typing import TYPE_CHECKING
+
+from wfcore import Lost, Outcome, Postponed
+from wfcore.inspection import masker
+from wfcore.testing import Endless
+from wfcore.times import SECOND, Micros, duration_text, to_datetime, to_micros
+from wfcore_adapters.errors import Refused
+from wfcore_adapters.runtime.jobs import Notice
+from wfcore_adapters.runtime.runtime import Runtime
+from wfcore_adapters.stores.port import Lock
+from wfcore_adapters.testing.targets import Targets
+from wfcore_adapters.worker.coordinator import Coordinator
+from wfcore_adapters.worker.flights import Flight, Report
+from wfcore_adapters.worker.performers import Performers
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+_MOST_POSTPONEMENTS_IN_AN_INSTANT = 1000
+
+
+class SimulatedWorker:
+    """A handler takes no time. A scripted reply takes what its script says."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        performers: Performers,
+        targets: Targets,
+        concurrency: int,
+        lease: Micros,
+        now: datetime,
+    ) -> None:
+        self.now = now
+        self.tracebacks: dict[tuple[str, str], str] = {}
+        """By instance and task, the last that its handler raised."""
+        self._runtime = runtime
+        self._performers = performers
+        self._targets = targets
+        self._concurrency = concurrency
+        self._coordinator = Coordinator(runtime, performers.handlers, lease, "cron")
+        self._under_way: list[tuple[Micros, int, Report]] = []  # A heap, by the time of arrival.
+        self._order = count()
+        self._postponements: Counter[tuple[str, str]] = Counter()
+        self._own_loop: AbstractEventLoop | None = None
+        self._busy = False
+
+    def advance(self, duration: Micros) -> int:
+        end, begun = to_micros(self.now) + duration, self.run_due()
+        while (due := self._next_at()) <= end:
+            self.now = to_datetime(int(due))
+            begun += self.run_due()
+        self.now = to_datetime(end)
+        return begun
+
+    def _next_at(self) -> float:
+        planned = self._coordinator.next_at
+        arrival = self._under_way[0][0] if self._under_way else math.inf
+        return arrival if planned is None else min(planned, arrival)
+
+    def run_due(self, max_steps: float = math.inf, host_loop: "AbstractEventLoop | None" = None) -> int:
+        if self._busy:
+            raise Refused("a handler or subscriber cannot run the simulated engine that is running it")
+        self._busy = True
+        try:
+            return self._run_due(max_steps, host_loop)
+        finally:
+            self._busy = False
+            self._postponements.clear()
+
+    def _run_due(self, max_steps: float, host_loop: "AbstractEventLoop | None") -> int:
+        coordinator, begun, settled = self._coordinator, 0, False
+        while self._under_way and self._under_way[0][0] <= to_micros(self.now):
+            coordinator.reports.append(heappop(self._under_way)[2])
+        while not settled:
+            coordinator.survey()
+            settled = True
+            while True:
+                draining = begun >= max_steps
+                slots = int(min(self._concurrency - len(self._under_way), max_steps - begun))
+                if not coordinator.reports and (draining or not coordinator.has_work(slots)):
+                    break
+                flights = coordinator.round(slots, do_chores=not draining)
+                if not coordinator.progressed:
+                    break
+                settled = False
+                for flight in flights:
+                    begun += not isinstance(flight.work, Notice)
+                    self._begin(flight, host_loop)
+                self._refuse_endless_polling()
+        return begun
+
+    def _begin(self, flight: Flight, host_loop: "AbstractEventLoop | None") -> None:
+        instance_id, work = flight.key[0], flight.work
+        self._targets.expect(instance_id, self.now)
+        outcome, delay = self._perform(flight, host_loop), self._targets.delay
+        if not isinstance(work, Notice):
+            if flight.traceback:
+                live = self._runtime.read(lambda commit: commit.one(instance_id, Lock.NONE))
+                trace = masker(live.definition, live.state).text(flight.traceback)
+                self.tracebacks[instance_id, work.label] = trace
+            if delay > (timeout := round(work.timeout.total_seconds() * SECOND)):
+                delay, outcome = (
+                    timeout,
+                    Lost(work.id, "timeout", f"No outcome within {duration_text(timeout)}"),
+                )
+            if isinstance(outcome, Postponed):
+                self._postponements[instance_id, work.label] += 1
+        if delay:
+            heappush(
+                self._under_way, (to_micros(self.now) + delay, next(self._order), Report(flight, outcome))
+            )
+        else:
+            self._coordinator.reports.append(Report(flight, outcome))
+
+    def _refuse_endless_polling(self) -> None:
+        for report in self._coordinator.reports:
+            work = report.flight.work
+            if isinstance(work, Notice):
+                continue
+            if self._postponements[report.flight.key[0], work.label] > _MOST_POSTPONEMENTS_IN_AN_INSTANT:
+                raise Endless(
+                    f"{work.label} keeps being postponed by 0 seconds, so the clock cannot move; give it a delay"
+                )
+
+    def _perform(self, flight: Flight, host_loop: "AbstractEventLoop | None") -> Outcome:
+        if not self._performers.is_async(flight):
+            return self._performers.perform(flight)
+        import asyncio
+
+        if host_loop:
+            return asyncio.run_coroutine_threadsafe(
+                self._performers.perform_async(flight), host_loop
+            ).result()
+        if _loop_is_running():  # It is busy with our caller, so the handler gets a loop of its own.
+            return self._performers.perform(flight)
+        if (
+            self._own_loop is None
+        ):  # One for all, as in a real worker: handlers share clients that are bound to it.
+            self._own_loop = asyncio.new_event_loop()
+            weakref.finalize(self, self._own_loop.close)
+        return self._own_loop.run_until_complete(self._performers.perform_async(flight))
+
+
+def _loop_is_running() -> bool:
+    import asyncio
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
