@@ -79,8 +79,11 @@ class Targets:
         envelope = build_envelope(action, sender, files)
         mail = Mail(
             **self._facts(action),
-            **{name: list(getattr(action, name)) for name in ("to", "cc", "bcc", "reply_to")},
             sender=sender,
+            to=list(action.to),
+            cc=list(action.cc),
+            bcc=list(action.bcc),
+            reply_to=list(action.reply_to),
             subject=action.subject,
             body=action.body,
             html=action.html,

@@ -1,0 +1,6 @@
+"""Lets the examples' tests import their modules here. In a copied folder, pytest does that by itself."""
+
+import sys
+from pathlib import Path
+
+sys.path += [str(readme.parent) for readme in sorted(Path(__file__).parent.glob("*/README.md"))]
