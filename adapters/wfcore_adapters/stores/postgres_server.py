@@ -33,7 +33,8 @@ _LASTING = re.compile(
     r"permission denied for database|invalid .*value"
 )
 _ESCAPING = "In a user name or password, write @ as %40, / as %2F and % as %25."
-_LISTENER_CHECKS_EVERY = 0.25
+_LISTENER_CHECKS_EVERY = 0.1
+_LISTENER_ENDS_WITHIN = 5  # Unless the server has gone silent, which must not hold up a worker's exit.
 
 
 @frozen
@@ -53,11 +54,17 @@ class Server:
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         stopped, process = threading.Event(), os.getpid()
-        threading.Thread(target=self._relay, args=(wake, stopped), name="wfcore-listen", daemon=True).start()
+        thread = threading.Thread(target=self._relay, args=(wake, stopped), name="wfcore-listen", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError as error:
+            _log.warning("Work in PostgreSQL is found by polling alone: %s", error)
+            return lambda: None
 
         def stop() -> None:
             if os.getpid() == process:  # A forked child has no such thread.
                 stopped.set()
+                thread.join(_LISTENER_ENDS_WITHIN)
 
         return stop
 

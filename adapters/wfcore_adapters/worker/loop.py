@@ -1,25 +1,29 @@
-"""A worker in real time: it polls, commits rounds, launches their jobs, and times those out."""
+"""A worker in real time: it polls, commits rounds, launches their jobs, and times those out.
+
+Each turn of the loop gathers outcomes, looks at the store if a look is due, and commits a round if there is
+anything to commit. Only a turn with nothing to commit waits or returns. Times here are the monotonic clock's.
+"""
 
 import math
 import threading
 from queue import Empty, SimpleQueue
 from time import monotonic
 
-from wfcore import Lost
-from wfcore.times import SECOND, Micros, duration_text
+from wfcore.times import SECOND, Micros
 from wfcore_adapters.errors import WfcoreError
 from wfcore_adapters.runtime.jobs import Notice
 from wfcore_adapters.runtime.runtime import Runtime, StoreFailed, log
 from wfcore_adapters.worker.coordinator import Coordinator
 from wfcore_adapters.worker.flights import Flight, Report
 from wfcore_adapters.worker.performers import Performers
-from wfcore_adapters.worker.pool import Pool
+from wfcore_adapters.worker.pool import Pool, not_begun
+from wfcore_adapters.worker.timeouts import Timeouts
 
 _POLL_SECONDS = 0.25
-_LOCKED_SECONDS = 0.005  # Until another try at an instance that someone else had locked.
 _STOP_CHECK_SECONDS = 0.05
+_SHORTEST_PAUSE_SECONDS = 0.005
 _LONGEST_PAUSE_SECONDS = 2
-_NOTICE_TIMEOUT_SECONDS = 300
+_THREAD_SHORTAGE_SECONDS = 1
 # A pass waits for a queue's rate only if that is over soon; else a crontab would drain it far below its rate.
 _LONGEST_THROTTLE = 5 * SECOND
 
@@ -33,14 +37,20 @@ class Worker:
         self._runtime = runtime
         self._concurrency = concurrency
         self._lease_seconds = lease / SECOND
+        self._longest_pause = min(_LONGEST_PAUSE_SECONDS, self._lease_seconds / 3)
         self._most_abandoned = max(2 * concurrency, 8)
         self._coordinator = Coordinator(runtime, performers.handlers, lease, kind)
         self._inbox: SimpleQueue[Report | None] = SimpleQueue()  # None asks for a look at the store.
         self.pool = Pool(performers, self._inbox.put)
-        self._flying: set[Flight] = set()
-        self._abandoned: set[Flight] = set()
-        self._look_at = self._renew_at = 0.0
+        self._jobs = Timeouts()
+        self._look_at = self._renew_at = self._record_at = 0.0
         self._seen_at = 0.0  # When the coordinator's time was read.
+        self._changed_since_look = False
+        self._locked_pause = 0.0  # Between tries at outcomes whose instances someone else has locked.
+        self._capacity = concurrency  # Lower while threads are short.
+        self._short_of_threads_until = 0.0
+        self._chores_from = 0.0
+        self._holding_back = False  # From chores, as of the last look.
         self._failing_since: float | None = None
 
     def run(self, stop: threading.Event | None, *, forever: bool, max_steps: float = math.inf) -> int:
@@ -51,154 +61,168 @@ class Worker:
         finally:
             if stop_listening:
                 stop_listening()
-        if len(self._abandoned) >= self._most_abandoned:
-            hung = sorted(
-                {flight.work.task for flight in self._abandoned if not isinstance(flight.work, Notice)}
-            )
-            raise WfcoreError(
-                f"the worker stopped because {len(self._abandoned)} handlers hang past their timeout "
-                f"(tasks: {', '.join(hung)}); restart it, and give their calls timeouts of their own"
-            )
+        if breakdown := self._breakdown(forever):
+            raise WfcoreError(f"the worker stopped because {breakdown}")
         return begun
 
     def _run(self, stop: threading.Event, forever: bool, max_steps: float) -> int:
-        coordinator, begun, connected = self._coordinator, 0, False
-        self._look_at, self._failing_since, wait = 0.0, None, 0.0
-        settled = False  # Nothing has happened since the last look.
+        begun, wait, connected = 0, 0.0, False
+        self._look_at = self._seen_at = monotonic()
         while True:
-            self._collect(wait)
-            draining = stop.is_set() or begun >= max_steps or len(self._abandoned) >= self._most_abandoned
-            slots = 0 if draining else int(min(self._concurrency - len(self._flying), max_steps - begun))
+            self._gather(wait)
+            draining = stop.is_set() or begun >= max_steps or bool(self._breakdown(forever))
             try:
-                if monotonic() >= self._look_at and (self._flying or not draining):
+                # A draining worker still needs the store's time, for timeouts.
+                if monotonic() >= self._look_at and (self._jobs.running or not draining):
                     self._look()
-                    settled = connected = True
-                self._time_out()
-                committing = self._has_something_to_commit(slots, draining)
-                if committing:
+                    connected = True
+                room = min(self._capacity - len(self._jobs.running), max_steps - begun)
+                slots = 0 if draining else int(max(room, 0))
+                if self._should_commit(slots, draining):
                     begun += self._round(slots, draining)
-                    settled = settled and not coordinator.progressed
+                    wait = 0
+                elif self._is_idle() and (draining or (not forever and self._pass_is_over())):
+                    return begun
+                else:
+                    wait = self._until_next_duty(draining)
                 self._failing_since = None
             except StoreFailed as error:
-                wait = self._endure(
-                    error, patient=forever and not draining and (connected or error.failure.transient)
-                )
-                continue
-            if committing and coordinator.progressed:
-                more = coordinator.reports or coordinator.has_work(self._concurrency - len(self._flying))
-                wait = self._until_next_duty() if self._flying and not more else 0
-            elif self._flying or coordinator.reports:
-                wait = _LOCKED_SECONDS if coordinator.reports else self._until_next_duty()
-            elif draining or (settled and not forever and not self._throttled()):
-                return begun
-            elif settled or forever:
-                wait = self._until_next_duty()
-            else:
-                wait = self._look_at = 0
+                # A store that never worked, as with a wrong password, is not worth waiting for.
+                worth_waiting = connected or error.failure.transient
+                wait = self._endure(error, patient=forever and not draining and worth_waiting)
 
-    def _collect(self, wait: float) -> None:
+    # Outcomes
+
+    def _gather(self, wait: float) -> None:
+        """Hands the coordinator all that has ended or timed out, after waiting that long for the first."""
+        inbox, end, reports = self._inbox, self._jobs.end, self._coordinator.reports
         try:
-            report = self._inbox.get(timeout=wait) if wait > 0 else self._inbox.get_nowait()
-            while True:
+            while wait > 0 or not inbox.empty():
+                report, wait = inbox.get(timeout=wait), 0
                 if report is None:
                     self._look_at = 0
-                elif report.flight in self._flying:
-                    self._flying.remove(report.flight)
-                    self._coordinator.reports.append(report)
-                else:
-                    self._abandoned.discard(report.flight)
-                    if not isinstance(report.flight.work, Notice):
-                        self._coordinator.reports.append(report)  # The core will refuse it as late.
-                report = self._inbox.get_nowait()
+                elif end(report.flight):
+                    reports.append(report)
+                    self._record_at = 0
         except Empty:
             pass
+        if (now := monotonic()) >= self._jobs.next_at:
+            for report in self._jobs.expire(now, self._coordinator.time):
+                self.pool.cancel(report.flight)
+                reports.append(report)
+                self._record_at = 0
+
+    # Looking
 
     def _look(self) -> None:
         self._coordinator.survey()
-        self._seen_at = monotonic()
-        self._look_at = self._seen_at + _POLL_SECONDS
-        self._look_when_due()
+        now = monotonic()
+        # What kept this worker from the store may have kept the others too: they get time to renew.
+        if now - (self._failing_since or self._seen_at) > self._lease_seconds / 2 + _POLL_SECONDS:
+            self._chores_from = now + self._longest_pause + _POLL_SECONDS
+        self._holding_back = now < self._chores_from
+        if now >= self._short_of_threads_until:
+            self._capacity = self._concurrency
+        if self._jobs.running:
+            self._jobs.next_at = now  # The store's time may have jumped.
+        self._changed_since_look = False
+        self._look_at = now + _POLL_SECONDS
+        self._saw_the_time(now)
 
-    def _look_when_due(self) -> None:
-        coordinator = self._coordinator
+    def _saw_the_time(self, now: float) -> None:
+        coordinator, self._seen_at = self._coordinator, now
         # A host's clock may stand still, so the distance to a deadline says nothing about real time.
         if coordinator.next_at is not None and self._runtime.clock is None:
-            self._look_at = min(
-                self._look_at, self._seen_at + (coordinator.next_at - coordinator.time) / SECOND
-            )
+            self._look_at = min(self._look_at, now + (coordinator.next_at - coordinator.time) / SECOND)
 
-    def _has_something_to_commit(self, slots: int, draining: bool) -> bool:
+    # Committing
+
+    def _should_commit(self, slots: int, draining: bool) -> bool:
         coordinator = self._coordinator
-        if coordinator.reports or coordinator.in_doubt or (not draining and coordinator.has_work(slots)):
+        if coordinator.in_doubt or (coordinator.reports and monotonic() >= self._record_at):
             return True
-        if self._flying:
-            return monotonic() >= self._renew_at or coordinator.should_renew(holding=True)
-        return not draining and coordinator.should_renew(holding=False)
+        if not draining and coordinator.has_work(slots):
+            return True
+        if self._is_idle():
+            return not draining and coordinator.should_renew(holding=False)
+        return monotonic() >= self._renew_at or coordinator.should_renew(holding=True)
 
     def _round(self, slots: int, draining: bool) -> int:
+        """Returns the number of actions begun."""
         coordinator = self._coordinator
-        flights = coordinator.round(slots, do_chores=not draining)
-        now = self._seen_at = monotonic()
+        flights = coordinator.round(slots, do_chores=not (draining or self._holding_back))
+        now = monotonic()
+        self._saw_the_time(now)
         self._renew_at = coordinator.began_at + self._lease_seconds / 3
-        self._look_when_due()
+        if coordinator.progressed:
+            self._changed_since_look, self._locked_pause = True, 0
+        if coordinator.reports:
+            self._locked_pause = min(2 * self._locked_pause or _SHORTEST_PAUSE_SECONDS, _POLL_SECONDS)
+            self._record_at = now + self._locked_pause
         if now - coordinator.began_at >= self._lease_seconds:  # The process was paused in between.
             coordinator.give_back(flights)
             return 0
-        actions = 0
-        for flight in flights:
-            if isinstance(flight.work, Notice):
-                flight.timeout_at_monotonic = now + _NOTICE_TIMEOUT_SECONDS
-            else:
-                flight.timeout_at_monotonic = now + flight.work.timeout.total_seconds()
-                actions += 1
-        self._flying.update(flights)
-        self.pool.launch(flights)
-        return actions
+        return self._launch(flights, now) if flights else 0
 
-    def _time_out(self) -> None:
-        now, store_time = monotonic(), self._coordinator.time
-        for flight in [f for f in self._flying if now >= f.timeout_at_monotonic or store_time > f.timeout_at]:
-            self._flying.remove(flight)
-            self._abandoned.add(flight)
-            if flight.cancel:
-                flight.cancel()
-            seconds = (
-                _NOTICE_TIMEOUT_SECONDS
-                if isinstance(flight.work, Notice)
-                else flight.work.timeout.total_seconds()
-            )
-            lost = Lost(
-                flight.key[1], "timeout", f"No outcome within {duration_text(round(seconds * SECOND))}"
-            )
-            self._coordinator.reports.append(Report(flight, lost))
+    def _launch(self, flights: list[Flight], now: float) -> int:
+        self._jobs.begin(flights, now)
+        if refused := self.pool.launch(flights):
+            log.warning("no further thread can be started, so %d claimed jobs go back", len(refused))
+            for flight in refused:
+                self._inbox.put(Report(flight, not_begun(flight, "the worker could not start a thread")))
+            self._capacity = len(self._jobs.running) - len(refused)
+            self._short_of_threads_until = now + _THREAD_SHORTAGE_SECONDS
+        return _actions_among(flights) - _actions_among(refused)
 
-    def _until_next_duty(self) -> float:
-        times = [self._look_at, *(flight.timeout_at_monotonic for flight in self._flying)]
-        if self._flying:
-            times.append(self._renew_at)
-        return min(min(times) - monotonic(), _STOP_CHECK_SECONDS)
+    # Waiting and ending
 
-    def _throttled(self) -> bool:
+    def _is_idle(self) -> bool:
+        return not (self._jobs.running or self._coordinator.reports)
+
+    def _pass_is_over(self) -> bool:
+        """Only a look taken after the last change can show that nothing more is due."""
+        if self._changed_since_look:
+            self._look_at = 0
+            return False
         until = self._coordinator.claims.throttled_until
-        soon = until is not None and until - self._coordinator.time <= _LONGEST_THROTTLE
-        return soon and self._runtime.clock is None
+        throttled = until is not None and until - self._coordinator.time <= _LONGEST_THROTTLE
+        return not (self._holding_back or (throttled and self._runtime.clock is None))
+
+    def _until_next_duty(self, draining: bool) -> float:
+        duties = [self._look_at] if self._jobs.running or not draining else []
+        if self._jobs.running:
+            duties += (self._jobs.next_at, self._renew_at)
+        if self._coordinator.reports:
+            duties += (self._record_at, self._renew_at)
+        return max(min(min(duties) - monotonic(), _STOP_CHECK_SECONDS), 0)
+
+    def _breakdown(self, forever: bool) -> str | None:
+        """Why this worker cannot go on."""
+        if (hung := len(self._jobs.abandoned)) >= self._most_abandoned:
+            return (
+                f"{hung} handlers hang past their timeout ({', '.join(self._jobs.abandoned_names())}); "
+                "restart it, and give their calls timeouts of their own"
+            )
+        return None if forever or self._capacity else "it cannot start a thread; its actions are still due"
 
     def _endure(self, error: StoreFailed, *, patient: bool) -> float:
         """Returns the pause before the next try, or raises. Outcomes in hand are worth waiting a lease for."""
-        coordinator, now = self._coordinator, monotonic()
+        now, first_failure = monotonic(), self._failing_since is None
         if self._failing_since is None:
             self._failing_since = now
             log.warning("the store failed: %s", error)
-        if self._flying:
-            self._time_out()
-        holding = coordinator.reports or coordinator.in_doubt
-        first_try = error.failure.transient and self._failing_since == now
+        failing_for = now - self._failing_since
+        in_hand = self._coordinator.reports or self._coordinator.in_doubt
         if not (
             patient
-            or first_try
-            or self._flying
-            or (holding and now - self._failing_since < self._lease_seconds)
+            or self._jobs.running
+            or (in_hand and failing_for < self._lease_seconds)
+            or (first_failure and error.failure.transient)
         ):
             raise error
-        self._look_at = 0
-        return min(max(now - self._failing_since, 0.02), _LONGEST_PAUSE_SECONDS)
+        self._look_at = self._record_at = 0
+        return min(max(failing_for, _SHORTEST_PAUSE_SECONDS), self._longest_pause)
+
+
+def _actions_among(flights: list[Flight]) -> int:
+    return len([flight for flight in flights if not isinstance(flight.work, Notice)])

@@ -2,10 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from wfcore import Failed
+from wfcore import Failed, Outcome, Postponed
 from wfcore_adapters.worker.flights import Flight, Report
 from wfcore_adapters.worker.performers import Performers
 
@@ -13,6 +16,11 @@ if TYPE_CHECKING:
     import asyncio
 
 _IDLE_SECONDS = 30
+_CLOSING_SECONDS = 2  # A handler can block its event loop for good.
+
+
+def not_begun(flight: Flight, reason: str) -> Postponed:
+    return Postponed(flight.key[1], f"Nothing was done, because {reason}", timedelta())
 
 
 class Pool:
@@ -27,31 +35,55 @@ class Pool:
         self._report = report
         self._jobs: SimpleQueue[Flight | None] = SimpleQueue()
         self._spare = 0  # Waiting threads, less the jobs that are on their way to them.
+        self._dismissed: SimpleQueue[threading.Thread] = SimpleQueue()
         self._lock = threading.Lock()
         self._closed = False
-        self._own_loop: asyncio.AbstractEventLoop | None = None
-        self._tasks: set[asyncio.Task[None]] = set()  # A loop holds its tasks only weakly.
+        self._own: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._tasks: dict[Flight, asyncio.Task[Outcome]] = {}  # A loop holds its tasks only weakly.
 
-    def launch(self, flights: list[Flight]) -> None:
-        is_async = self._performers.is_async
+    def launch(self, flights: list[Flight]) -> list[Flight]:
+        """Returns those for which there was no thread. Each of the others is reported when it ends."""
+        is_async, refused = self._performers.is_async, []
         if awaited := [flight for flight in flights if is_async(flight)]:
             flights = [flight for flight in flights if not is_async(flight)]
-            self._loop().call_soon_threadsafe(self._create_tasks, awaited)
+            try:
+                self._loop().call_soon_threadsafe(self._create_tasks, awaited)
+            except (RuntimeError, OSError):
+                refused = awaited
         with self._lock:
-            missing = max(len(flights) - self._spare, 0)
-            self._spare += missing - len(flights)
-        for _ in range(missing):
-            threading.Thread(target=self._serve, name="wfcore-action", daemon=True).start()
+            threads = min(self._spare, len(flights))
+            self._spare -= threads
+        try:
+            while threads < len(flights):
+                threading.Thread(target=self._serve, name="wfcore-action", daemon=True).start()
+                threads += 1
+        except RuntimeError:
+            flights, refused = flights[:threads], refused + flights[threads:]
         for flight in flights:
             self._jobs.put(flight)
+        return refused
+
+    def cancel(self, flight: Flight) -> None:
+        """Only an `async` handler can be stopped. A loop that has been closed runs none."""
+        if self._performers.is_async(flight):
+            with suppress(RuntimeError):
+                self._loop().call_soon_threadsafe(self._cancel_task, flight)
 
     def close(self) -> None:
+        """Returns once the idle threads have ended. The others end with their handlers."""
         with self._lock:
             spare, self._spare, self._closed = self._spare, 0, True
         for _ in range(spare):
             self._jobs.put(None)
-        if self._own_loop:
-            self._own_loop.call_soon_threadsafe(self._own_loop.stop)
+        with suppress(Empty):  # While the interpreter shuts down, daemons no longer run.
+            for _ in range(spare):
+                self._dismissed.get(timeout=_CLOSING_SECONDS).join(_CLOSING_SECONDS)
+        if self._own:
+            (loop, thread), self._own = self._own, None
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join(_CLOSING_SECONDS)
+
+    # Threads
 
     def _serve(self) -> None:
         while flight := self._next():
@@ -60,47 +92,68 @@ class Pool:
             except KeyboardInterrupt:  # Raised by the handler itself, as this is not the main thread.
                 outcome = Failed(flight.key[1], "", "KeyboardInterrupt")
             with self._lock:
-                self._spare += not self._closed
-                done = self._closed
+                if self._closed:
+                    return
+                self._spare += 1
             self._report(Report(flight, outcome))
-            if done:
-                return
 
     def _next(self) -> Flight | None:
         while True:
             try:
-                return self._jobs.get(timeout=_IDLE_SECONDS)
+                flight = self._jobs.get(timeout=_IDLE_SECONDS)
             except Empty:
                 with self._lock:
                     if self._spare > 0:
                         self._spare -= 1
                         return None
+            else:
+                if flight is None:
+                    self._dismissed.put(threading.current_thread())
+                return flight
+
+    # Tasks
 
     def _loop(self) -> "asyncio.AbstractEventLoop":
-        import asyncio
-
         if self.host_loop:
             return self.host_loop
-        if self._own_loop is None:
-            loop = self._own_loop = asyncio.new_event_loop()
-
-            def run() -> None:
-                loop.run_forever()
-                loop.close()
-
-            threading.Thread(target=run, name="wfcore-async", daemon=True).start()
-        return self._own_loop
+        self._own = self._own or _start_loop()
+        return self._own[0]
 
     def _create_tasks(self, flights: list[Flight]) -> None:
         import asyncio
-        from functools import partial
 
-        loop = asyncio.get_running_loop()
         for flight in flights:
-            task = loop.create_task(self._await(flight))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-            flight.cancel = partial(loop.call_soon_threadsafe, task.cancel)
+            task = self._tasks[flight] = asyncio.create_task(self._performers.perform_async(flight))
+            task.add_done_callback(partial(self._task_ended, flight))
 
-    async def _await(self, flight: Flight) -> None:
-        self._report(Report(flight, await self._performers.perform_async(flight)))
+    def _cancel_task(self, flight: Flight) -> None:
+        if task := self._tasks.get(flight):
+            task.cancel()
+
+    def _task_ended(self, flight: Flight, task: "asyncio.Task[Outcome]") -> None:
+        del self._tasks[flight]
+        if task.cancelled():  # Once a handler runs, its cancellation is an outcome like any other.
+            outcome: Outcome = not_begun(flight, "it was cancelled before its event loop got to it")
+        elif error := task.exception():  # Ctrl-C, on a host's loop in the main thread.
+            outcome = Failed(flight.key[1], "", type(error).__name__, unknown=True)
+        else:
+            outcome = task.result()
+        self._report(Report(flight, outcome))
+
+
+def _start_loop() -> "tuple[asyncio.AbstractEventLoop, threading.Thread]":
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop):  # It lets the tasks that are left clean up.
+            loop.run_forever()
+
+    thread = threading.Thread(target=run, name="wfcore-async", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:
+        loop.close()
+        raise
+    return loop, thread

@@ -1,0 +1,143 @@
+"""Handlers that hang."""
+
+import asyncio
+import threading
+
+import pytest
+
+from wfcore_adapters import WfcoreError
+from workers.harness import (
+    PATIENCE,
+    Background,
+    Clock,
+    call,
+    is_completed,
+    run_script,
+    statuses,
+    until,
+    workflow,
+    working,
+)
+
+HANGS = workflow("hangs", call("stuck", "gated", timeout="0.05"))
+HANGS_LONG = workflow("hangs", call("stuck", "gated", timeout="1h"))
+QUICK = workflow("quick", call("a"))
+
+
+def test_a_hung_thread_is_replaced_and_its_late_result_kept(db_url, engine_on, world):
+    engine = engine_on(db_url, HANGS, QUICK, concurrency=1)
+    hung = engine.start("hangs")
+    with working(engine):
+        [entry] = until(engine.reviews.list)
+        assert (entry.code, entry.unknown) == ("timeout", True)
+        quick = engine.start("quick")
+        until(lambda: is_completed(engine, quick))
+        world.open_gate()
+        until(lambda: engine.reviews.get(entry.id).late_results)
+    assert engine.instance(hung).tasks == {"stuck": "error"}
+    assert "by" not in engine.instance(hung).context
+
+
+def test_a_late_result_is_recorded_by_the_next_pass(sqlite_url, engine_on, world):
+    engine = engine_on(sqlite_url, HANGS)
+    engine.start("hangs")
+    assert engine.run_due() == 1
+    world.open_gate()
+    until(lambda: engine.run_due() or engine.reviews.list()[0].late_results)
+    assert world.count("begin").total() == 1
+
+
+@pytest.mark.parametrize("way", ["run_due", "run_forever"])
+def test_at_the_limit_of_hung_threads_the_worker_drains_and_raises(sqlite_url, engine_on, way):
+    engine = engine_on(sqlite_url, HANGS, concurrency=2)
+    engine.start_many("hangs", [{}] * 20)
+    with pytest.raises(WfcoreError, match=r"[89] handlers hang past their timeout \(stuck\)"):
+        Background(getattr(engine, way)).result()
+    assert len(engine.reviews.list()) in (8, 9)
+    assert not any(instance.processing for instance in engine.instances())
+
+
+def test_the_process_exits_despite_abandoned_handlers(sqlite_url):
+    script = """
+import asyncio
+async def blocks_its_loop():
+    time.sleep(3600)
+handlers = {"plain": lambda: time.sleep(3600), "blocks": blocks_its_loop}
+engine = Engine(sys.argv[1], workflows=[workflow(h, call("a", h, timeout="0.2")) for h in handlers], handlers=handlers)
+for name in handlers:
+    engine.start(name)
+print(engine.run_due(), *[entry.code for entry in engine.reviews.list()])
+"""
+    assert run_script(script, sqlite_url) == "2 timeout timeout\n"
+
+
+@pytest.mark.parametrize("seconds", [3600, 3601])
+def test_timeouts_follow_a_moved_clock(sqlite_url, engine_on, world, seconds):
+    clock = Clock()
+    engine = engine_on(sqlite_url, HANGS_LONG, clock=clock)
+    engine.start("hangs")
+    running = Background(engine.run_due)
+    until(lambda: world.lines("begin"))
+    clock.advance(seconds)
+    assert running.result() == 1
+    assert [entry.code for entry in engine.reviews.list()] == ["timeout"]
+
+
+def test_timeouts_pass_although_the_clock_stands_still(sqlite_url, engine_on):
+    engine = engine_on(sqlite_url, HANGS, clock=Clock())
+    engine.start("hangs")
+    engine.run_due()
+    assert [entry.code for entry in engine.reviews.list()] == ["timeout"]
+
+
+def test_an_async_handler_is_cancelled_at_its_timeout(sqlite_url, engine_on):
+    clock, begun, cancelled = Clock(), threading.Event(), threading.Event()
+
+    async def waits():
+        begun.set()
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            cancelled.set()
+            raise
+
+    engine = engine_on(sqlite_url, HANGS_LONG, handlers={"gated": waits}, clock=clock)
+    engine.start("hangs")
+    with working(engine):
+        assert begun.wait(PATIENCE)
+        clock.advance(3601)
+        assert cancelled.wait(PATIENCE)
+        [entry] = until(engine.reviews.list)
+    assert (entry.code, entry.unknown) == ("timeout", True)
+
+
+def test_an_async_handler_never_begins_after_its_timeout(sqlite_url, engine_on):
+    blocking, free, begun = threading.Event(), threading.Event(), []
+
+    async def blocks_the_loop():
+        blocking.set()
+        free.wait(PATIENCE)
+
+    async def pay():
+        begun.append("pay")
+
+    engine = engine_on(sqlite_url, HANGS, QUICK, handlers={"mark": blocks_the_loop, "gated": pay})
+    engine.start("quick")
+    with working(engine):
+        assert blocking.wait(PATIENCE)
+        engine.start("hangs")
+        [entry] = until(engine.reviews.list)
+        free.set()
+        [late] = until(lambda: engine.reviews.get(entry.id).late_results)
+    assert not begun
+    assert "Nothing was done" in late
+
+
+def test_a_slow_action_holds_up_no_other_outcome(db_url, engine_on, world):
+    engine = engine_on(db_url, HANGS_LONG, workflow("quick", call("a"), call("b")), concurrency=2)
+    engine.start("hangs")
+    engine.start_many("quick", [{}] * 5)
+    running = Background(engine.run_due)
+    until(lambda: statuses(engine) == {"completed": 5, "active": 1})
+    world.open_gate()
+    assert running.result() == 11
