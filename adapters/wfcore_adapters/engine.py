@@ -4,6 +4,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import zip_longest
@@ -270,13 +271,29 @@ class Engine:
 
     # Working
 
-    def run_due(self, max_steps: int | None = None) -> int:
+    def run_due(self, max_steps: int | None = None, *, stop_event: threading.Event | None = None) -> int:
         """Does all that is due, and awaits what it began. Returns the number of actions begun."""
-        return self._work(None, False, max_steps)
+        return self._work(stop_event, False, max_steps)
 
-    def run_forever(self, stop_event: threading.Event | None = None) -> None:
-        """Works until `stop_event` is set, then awaits the actions that it began."""
-        self._work(stop_event, True, None)
+    def run_forever(
+        self,
+        stop_event: threading.Event | None = None,
+        *,
+        concurrency: int | None = None,
+        lease: float | str | timedelta | None = None,
+    ) -> None:
+        """Works until `stop_event` is set, then awaits the actions that it began.
+
+        `concurrency` and `lease` replace the engine's own, for this worker alone.
+        """
+        own = copy(self)
+        if concurrency is not None:
+            own._concurrency = _whole_number(concurrency, "concurrency", 1, ConfigurationError)
+        if lease is not None:
+            own._lease = _duration(lease, "lease", ConfigurationError)
+            if not own._lease:
+                raise ConfigurationError("lease must be longer than 0")
+        own._work(stop_event, True, None)
 
     def _work(
         self,

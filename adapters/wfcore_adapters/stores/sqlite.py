@@ -171,9 +171,9 @@ class SqliteStore(SqlStore):
     """A writer waits for up to `lock_timeout` seconds for the one before it."""
 
     def __init__(self, path: str, *, lock_timeout: float = 60) -> None:
-        self._path = os.path.abspath(path)
+        self.path = os.path.abspath(path)
         self._timeout = lock_timeout
-        self._pool = Pool(partial(_connect, self._path, lock_timeout), empty_for_fork=True)
+        self._pool = Pool(partial(_connect, self.path, lock_timeout), empty_for_fork=True)
         self._listeners = Listeners()
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
@@ -205,12 +205,12 @@ class SqliteStore(SqlStore):
         if not isinstance(host, sqlite3.Connection):
             raise wrong_kind(host, "SQLite", "sqlite3")
         try:
-            session = _Session(host, self._path, self._timeout)
+            session = _Session(host, self.path, self._timeout)
             path = os.fsdecode(session.query("PRAGMA database_list")[0][2])
         except sqlite3.Error as error:
             raise Abort(f"`connection` cannot be used: {error}") from error
-        if not (os.path.exists(path) and os.path.exists(self._path) and os.path.samefile(path, self._path)):
-            raise Abort(f"`connection` is to another database: {path or ':memory:'}, not {self._path}.")
+        if not (os.path.exists(path) and os.path.exists(self.path) and os.path.samefile(path, self.path)):
+            raise Abort(f"`connection` is to another database: {path or ':memory:'}, not {self.path}.")
         if not host.in_transaction:
             if not write or host.isolation_level is None or getattr(host, "autocommit", None) is True:
                 return self._own(write)  # There is no transaction to join, and none is about to begin.
@@ -234,7 +234,7 @@ class SqliteStore(SqlStore):
                 if nested:
                     session.query("SAVEPOINT wfcore")
                 if write or not schema.is_current(session.version()):
-                    with closing(Turnstile(os.path.realpath(self._path))) as session.turnstile:
+                    with closing(Turnstile(os.path.realpath(self.path))) as session.turnstile:
                         session.lock()
                     # The host may hold the lock, so no other connection can migrate; and it may roll back,
                     # so the outcome is not remembered.
