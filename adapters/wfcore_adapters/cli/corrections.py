@@ -1,0 +1,34 @@
+"""`--set`, as the variables that a release writes."""
+
+from collections.abc import Iterable
+
+from wfcore.corrections import corrected
+from wfcore.problems import did_you_mean
+from wfcore.values import BadValue, Value, Variables, kind_of
+from wfcore_adapters import InvalidInput
+from wfcore_adapters.cli.arguments import Pair
+
+
+def corrections(pairs: Iterable[Pair], present: Variables) -> Variables:
+    """A dotted name, as in `item.target`, changes one key of an object. Raises `InvalidInput`."""
+    changed: Variables = {}
+    for pair in pairs:
+        path = pair.name.split(".")
+        changed[path[0]] = _with_change(present | changed, path, pair)[path[0]]
+    return changed
+
+
+def _with_change(holder: Value, path: list[str], pair: Pair) -> Variables:
+    key, *rest = path
+    if not isinstance(holder, dict):
+        raise InvalidInput(f"--set {pair.name}: {kind_of(holder)} has no key {key!r}")
+    # A mistyped name would send the task again uncorrected, so a new one has to be asked for.
+    if key not in holder and (rest or not pair.exact):
+        advice = did_you_mean(key, holder) or "."
+        raise InvalidInput(f"the task sees no {key!r}{advice} To add it, write --set '{pair.name}:=JSON'")
+    if rest:
+        return holder | {key: _with_change(holder[key], rest, pair)}
+    try:
+        return holder | {key: pair.value if pair.exact else corrected(pair.name, pair.value, holder[key])}
+    except BadValue as problem:
+        raise InvalidInput(f"{problem}. For another type, write --set '{pair.name}:=JSON'") from None

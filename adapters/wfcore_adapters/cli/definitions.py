@@ -1,0 +1,103 @@
+"""Commands on workflow files."""
+
+import re
+from pathlib import Path
+
+import click
+from returns.pipeline import is_successful
+
+from wfcore.graph import mermaid
+from wfcore.testing import run_scenario
+from wfcore.values import Variables
+from wfcore_adapters import ConfigurationError
+from wfcore_adapters.cli.arguments import PATH, TEXT, json_option
+from wfcore_adapters.cli.base import Command
+from wfcore_adapters.cli.engines import checking_engine, names_file, open_engine, read_flow
+from wfcore_adapters.cli.output import Failure, counted, report, say_block, say_json, tell
+
+_PROBLEM = re.compile(r"(.*?):(?:(\d+):(\d+):)? (.*)")
+
+
+@click.command(cls=Command)
+@click.argument("paths", nargs=-1, type=PATH, metavar="PATH...")
+@json_option
+@click.pass_context
+def validate(ctx: click.Context, paths: tuple[str, ...], as_json: bool) -> None:
+    """Check workflow files and folders.
+
+    Prints every problem as file:line:column: problem. With --app, it also checks the app's own workflows, and
+    that each <param> fits its handler.
+    """
+    if not paths and "wfcore.app" not in ctx.meta:
+        raise click.UsageError("Name a file or a folder, or give --app.")
+    engine = checking_engine()
+    problems: list[str] = []
+    valid = 0
+    for path in paths:
+        try:
+            valid += len(engine.validate(Path(path)))
+        except ConfigurationError as error:
+            problems += str(error).split("\n")
+    fine = f"No problems in {counted(valid, 'workflow') if paths else 'the workflows of the app'}."
+    report(as_json, [_located(problem) for problem in problems], *(problems or [fine]))
+    ctx.exit(1 if problems else 0)
+
+
+def _located(problem: str) -> Variables:
+    found = _PROBLEM.fullmatch(problem)
+    file, line, column, message = found.groups() if found else (None, None, None, problem)
+    return {"file": file, "line": line and int(line), "column": column and int(column), "message": message}
+
+
+@click.command(cls=Command)
+@click.argument("flow", type=PATH)
+@click.argument("scenario", type=PATH)
+@json_option
+@click.pass_context
+def simulate(ctx: click.Context, flow: str, scenario: str, as_json: bool) -> None:
+    """Run a scenario on a simulated clock.
+
+    Exits with 1 where the scenario's [expect] differs.
+    """
+    result = run_scenario(read_flow(checking_engine(), flow), Path(scenario).read_bytes())
+    if not is_successful(result):
+        raise Failure("\n".join(f"{scenario}:{'' if each.line else ' '}{each}" for each in result.failure()))
+    played = result.unwrap()
+    if as_json:
+        say_json(played.report.as_dict())
+        for difference in played.differences:
+            tell(difference)
+    else:
+        say_block(f"{played}\n\nStatus: {played.report.status}")
+    ctx.exit(0 if played.passed else 1)
+
+
+@click.command(cls=Command)
+@click.argument("flow", type=PATH)
+@json_option
+def graph(flow: str, as_json: bool) -> None:
+    """Print a workflow as a Mermaid flowchart.
+
+    FLOW is a file, or the id of a deployed workflow.
+    """
+    definition = (
+        read_flow(checking_engine(), flow) if names_file(flow) else open_engine().definition(TEXT(flow))
+    )
+    chart = mermaid(definition)
+    say_json({"workflow": definition.id, "mermaid": chart}) if as_json else say_block(chart)
+
+
+@click.command(cls=Command)
+@click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
+@json_option
+def deploy(paths: tuple[str, ...], as_json: bool) -> None:
+    """Store workflow files or folders as the newest versions.
+
+    If one has a problem, none is stored. Running instances keep their version.
+    """
+    deployed = open_engine(create=True).deploy(*map(Path, paths))
+    report(
+        as_json,
+        [{"id": each.id, "version": each.version, "title": each.title} for each in deployed],
+        *(f"Deployed {each.id}, version {each.version}." for each in deployed),
+    )

@@ -1,0 +1,83 @@
+"""The engine that `--db` or `--app` names."""
+
+import os
+import re
+import sys
+import traceback
+from pathlib import Path
+from pkgutil import resolve_name
+
+import click
+
+from wfcore import Definition
+from wfcore.masking import Masker
+from wfcore_adapters import ConfigurationError, Engine, Store, WfcoreError
+from wfcore_adapters.cli.output import tell
+from wfcore_adapters.stores import MemoryStore, open_store
+from wfcore_adapters.stores.sqlite import SqliteStore
+
+# A mistyped URL must not become a file's name. One letter before the colon is a Windows drive.
+_SCHEME = re.compile(r"\s*[A-Za-z][A-Za-z0-9+]+:|.*://")
+
+
+def open_engine(*, create: bool = False) -> Engine:
+    """It is closed when the command ends. Without `create`, a missing SQLite file reads as empty."""
+    return click.get_current_context().with_resource(_app() or Engine(_store(create)))
+
+
+def checking_engine() -> Engine:
+    """For work on files alone. It has the handlers and limits of `--app`, if that is given."""
+    return click.get_current_context().with_resource(_app() or Engine(MemoryStore()))
+
+
+def names_file(flow: str) -> bool:
+    """Whether an argument that may also be a workflow's id is a path."""
+    return flow.lower().endswith(".xml") or os.sep in flow or os.path.isfile(flow)
+
+
+def read_flow(engine: Engine, path: str) -> Definition:
+    if os.path.isdir(path):
+        raise ConfigurationError(f"{path} is a folder; name one workflow's file")
+    return engine.validate(Path(path))[0]
+
+
+def _store(create: bool) -> Store:
+    given = click.get_current_context().meta.get("wfcore.db") or os.environ.get("WFCORE_DB") or "wfcore.db"
+    store = open_store(given) if _SCHEME.match(given) else SqliteStore(os.path.expanduser(given))
+    if isinstance(store, SqliteStore) and not create:
+        path = Path(store.path)
+        if path.parent.is_dir() and not path.exists():
+            tell(f"There is no database at {path} yet. Name another with --db or WFCORE_DB.")
+            return MemoryStore()
+    return store
+
+
+def _app() -> Engine | None:
+    ctx = click.get_current_context()
+    name = ctx.meta.get("wfcore.app")
+    if name is None:
+        return None
+    if "wfcore.db" in ctx.meta:
+        raise click.UsageError("Give --db or --app, not both: an app's engine has its own database.")
+    if not re.fullmatch(r"[\w.]+:[\w.]+", name) or ".py:" in name:
+        raise click.UsageError(f"--app has the form module:engine, as in shop.flows:engine, not {name!r}.")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        found = resolve_name(name)
+        engine = found() if callable(found) and not isinstance(found, type) else found
+    except WfcoreError:
+        raise
+    except Exception as error:
+        raise ConfigurationError(f"--app {name} cannot be loaded: {_cause(error)}") from None
+    if not isinstance(engine, Engine):
+        raise ConfigurationError(f"--app {name} is of type {type(engine).__name__}, not an Engine")
+    return engine
+
+
+def _cause(error: Exception) -> str:
+    """With the app's line that failed, in place of a traceback."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.name == "<module>"]
+    place = f" (from {own[-1].filename}, line {own[-1].lineno})" if own else ""
+    return Masker().text(f"{type(error).__name__}: {error}") + place

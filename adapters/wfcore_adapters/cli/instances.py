@@ -1,0 +1,195 @@
+"""Commands that start, show and address instances."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from wfcore import Status
+from wfcore.json_text import to_json
+from wfcore.timeline import timeline
+from wfcore.values import Value, Variables
+from wfcore_adapters import Engine, Instance
+from wfcore_adapters.cli.arguments import (
+    COUNT,
+    JSON,
+    OBJECT,
+    PAIR,
+    PATH,
+    TEXT,
+    Pair,
+    actor_option,
+    after_option,
+    json_option,
+    variables,
+)
+from wfcore_adapters.cli.base import Command
+from wfcore_adapters.cli.engines import names_file, open_engine, read_flow
+from wfcore_adapters.cli.output import (
+    facts,
+    listing,
+    report,
+    say_block,
+    say_json,
+    section,
+    values_section,
+)
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LISTED = ("id", "workflow", "version", "status", "ref", "actor", "labels", "created_at", "updated_at")
+
+instance_argument = click.argument("instance_id", metavar="ID")
+label_option = click.option("--label", "labels", type=PAIR, multiple=True, help="A label, as tenant=north.")
+
+
+def start_options(command: F) -> F:
+    """The arguments of `started`."""
+    options = [
+        click.argument("workflow", type=PATH),
+        click.option("--context", type=OBJECT, help="The start values: a JSON object, @file or -."),
+        click.option(
+            "--input", "inputs", type=PAIR, multiple=True, help="One value: name=text or name:=JSON."
+        ),
+        click.option(
+            "--ref", metavar="KIND:ID", help="Your record. A second start finds the first instance."
+        ),
+        click.option("--again", is_flag=True, help="Start anew if the instance of --ref has finished."),
+        label_option,
+        actor_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def started(
+    workflow: str,
+    context: Variables | None,
+    inputs: tuple[Pair, ...],
+    labels: tuple[Pair, ...],
+    **origin: Any,
+) -> tuple[Engine, str]:
+    """Deploys `workflow` first if it is a file."""
+    is_file = names_file(workflow)
+    engine = open_engine(create=is_file)
+    name = engine.deploy(read_flow(engine, workflow))[0].id if is_file else TEXT(workflow)
+    return engine, engine.start(name, variables(context, inputs), labels=variables(None, labels), **origin)
+
+
+def summary(instance: Instance) -> dict[str, object]:
+    return {name: getattr(instance, name) for name in (*_LISTED, "resume_at")}
+
+
+def details(instance: Instance) -> dict[str, object]:
+    return summary(instance) | {
+        "processing": instance.processing,
+        "tasks": instance.tasks,
+        "open_reviews": instance.open_reviews,
+        "context": instance.masked_context,
+        "result": instance.masked_result,
+    }
+
+
+@click.command(cls=Command)
+@start_options
+@json_option
+def start(as_json: bool, **given: Any) -> None:
+    """Start an instance, and print its id.
+
+    WORKFLOW is a deployed workflow's id, or a file to deploy first. Its actions are left to `worker` or
+    `cron-resume`.
+    """
+    _, instance_id = started(**given)
+    report(as_json, {"id": instance_id}, instance_id)
+
+
+@click.command("list", cls=Command)
+@click.option("--workflow", help="Only this workflow's.")
+@click.option("--status", type=click.Choice([status.value for status in Status]))
+@click.option("--ref", metavar="KIND:ID", help="Only this record's.")
+@label_option
+@click.option("--limit", type=COUNT, metavar="N", default=100, help="At most this many.  [default: 100]")
+@after_option
+@json_option
+def list_instances(labels: tuple[Pair, ...], as_json: bool, **filters: Any) -> None:
+    """List instances, newest first."""
+    page = open_engine().instances(labels=variables(None, labels), **filters)
+    columns = "id workflow status ref created_at resume_at"
+    listing(as_json, [summary(each) for each in page], columns, "No instances.", page.next)
+
+
+@click.command(cls=Command)
+@instance_argument
+@json_option
+def show(instance_id: str, as_json: bool) -> None:
+    """Show an instance: its status, live tasks and context."""
+    instance = open_engine().instance(instance_id)
+    known = {
+        "Instance": instance.id,
+        "Workflow": f"{instance.workflow}, version {instance.version}",
+        "Status": instance.status,
+        "Ref": instance.ref,
+        "Labels": tuple(f"{name}={value}" for name, value in instance.labels.items()),
+        "Started": instance.created_at,
+        "Started by": instance.actor,
+        "Last change": instance.updated_at,
+        "Resumes": instance.resume_at,
+        "Result": None if instance.masked_result is None else to_json(instance.masked_result),
+    }
+    report(
+        as_json,
+        details(instance),
+        *facts(known),
+        *section("Live tasks", instance.tasks.items()),
+        *section("Open review entries", ([entry_id] for entry_id in instance.open_reviews)),
+        *values_section("Context", instance.masked_context),
+    )
+
+
+@click.command(cls=Command)
+@instance_argument
+@click.option("--last", type=COUNT, metavar="N", help="Only this many of the newest records.")
+@json_option
+def history(instance_id: str, last: int | None, as_json: bool) -> None:
+    """Print what has happened in an instance, oldest first."""
+    records = open_engine().history(instance_id, last=last)
+    say_json(records) if as_json else say_block(timeline(records))
+
+
+@click.command(cls=Command)
+@instance_argument
+@click.argument("name")
+@click.option("--payload", type=JSON, help="Any JSON, @file or -.")
+@click.option("--id", "signal_id", help="A repeat of a signal with this id is ignored.")
+@actor_option
+@json_option
+def signal(
+    instance_id: str, name: str, payload: Value, signal_id: str | None, actor: str, as_json: bool
+) -> None:
+    """Send a signal to an instance.
+
+    One that nothing waits for yet is kept.
+    """
+    engine = open_engine()
+    engine.signal(instance_id, name, payload, id=signal_id, actor=actor)
+    report_status(engine.instance(instance_id), "Sent the signal.", as_json)
+
+
+@click.command(cls=Command)
+@instance_argument
+@click.option("--reason", default="", help="Why, for the history.")
+@actor_option
+@json_option
+def cancel(instance_id: str, reason: str, actor: str, as_json: bool) -> None:
+    """Cancel an instance.
+
+    It ends once its begun actions have reported and its <on_cancel> tasks have run.
+    """
+    engine = open_engine()
+    engine.cancel(instance_id, reason, actor=actor)
+    report_status(engine.instance(instance_id), "Asked for the cancellation.", as_json)
+
+
+def report_status(instance: Instance, done: str, as_json: bool) -> None:
+    report(as_json, details(instance), f"{done} The instance {instance.id} is {instance.status}.")

@@ -1,0 +1,116 @@
+"""Printing. All text passes through here, so that none from a user or a target can drive the terminal."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import IO, Any
+
+import attrs
+import click
+
+from wfcore.json_text import to_json
+from wfcore.timeline import _aligned as aligned
+from wfcore.timeline import printable
+from wfcore.times import iso_text
+from wfcore.values import Value
+
+# JSON lets these stand unescaped, but terminals obey them.
+_OBEYED = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+class Failure(click.ClickException):
+    """The work or check failed: exit status 1."""
+
+    def show(self, file: IO[Any] | None = None) -> None:
+        lines = self.message.split("\n")
+        tell(*(lines if len(lines) > 1 else [f"Error: {self.message}"]))
+
+
+def say(*lines: str) -> None:
+    if lines:
+        click.echo("\n".join(map(printable, lines)))
+
+
+def say_block(text: str) -> None:
+    """For text whose line breaks are our own."""
+    say(*text.rstrip("\n").split("\n"))
+
+
+def tell(*lines: str) -> None:
+    """Remarks go to stderr, so that stdout holds only data."""
+    click.echo("\n".join(map(printable, lines)), err=True)
+
+
+def say_json(data: object) -> None:
+    """Always UTF-8, whatever the locale."""
+    text = to_json(plain(data), indent=2)
+    click.echo(_OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+
+
+def report(as_json: bool, data: object, *lines: str) -> None:
+    say_json(data) if as_json else say(*lines)
+
+
+def plain(data: Any) -> Value:
+    """Records as objects, times as ISO text in UTC, and durations as seconds."""
+    if attrs.has(type(data)):
+        data = attrs.asdict(data, recurse=False)
+    if isinstance(data, Mapping):
+        return {key: plain(member) for key, member in data.items()}
+    if isinstance(data, list | tuple):
+        return [plain(element) for element in data]
+    if isinstance(data, timedelta):
+        return data.total_seconds()
+    return iso_text(data) if isinstance(data, datetime) else data
+
+
+def cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, tuple):
+        value = ", ".join(value)
+    return "-" if value is None or value == "" else printable(str(value))
+
+
+def table(rows: Iterable[Sequence[object]], indent: str = "") -> list[str]:
+    return [indent + line for line in aligned([tuple(map(cell, row)) for row in rows])]
+
+
+def facts(named: Mapping[str, object]) -> list[str]:
+    """One line for each that is set."""
+    return table((f"{name}:", value) for name, value in named.items() if value not in (None, "", ()))
+
+
+def section(title: str, rows: Iterable[Sequence[object]]) -> list[str]:
+    lines = table(rows, "  ")
+    return ["", f"{title}:", *lines] if lines else []
+
+
+def values_section(title: str, values: Mapping[str, Value]) -> list[str]:
+    """As JSON, which tells the text "7" from the number."""
+    return section(title, ((name, to_json(value)) for name, value in values.items()))
+
+
+def listing(
+    as_json: bool, records: Sequence[object], columns: str, empty: str, following: str | None = None
+) -> None:
+    """Each record is a mapping or an attrs value. The table has the `columns` of it, and JSON has all."""
+    if as_json:
+        say_json(records)
+    elif records:
+        names = columns.split()
+        rows = (
+            [each[name] if isinstance(each, Mapping) else getattr(each, name) for name in names]
+            for each in records
+        )
+        say(*table([[name.upper() for name in names], *rows]))
+    else:
+        tell(empty)
+    if following:
+        tell(f"There are more. For the next page, add: --after {following}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
