@@ -12,10 +12,10 @@ from typing import NamedTuple
 from wfcore import Postponed
 from wfcore.times import SECOND, Micros
 from wfcore_adapters.runtime.commit import Commit
-from wfcore_adapters.runtime.jobs import Notice
+from wfcore_adapters.runtime.jobs import JobKey, Notice
 from wfcore_adapters.runtime.runtime import Runtime, StoreFailed
 from wfcore_adapters.runtime.unprocessable import Unprocessable
-from wfcore_adapters.stores.port import Lock, Put
+from wfcore_adapters.stores.port import Is, Lock, Put
 from wfcore_adapters.stores.tables import JOBS, WORKERS, WorkerRow
 from wfcore_adapters.worker import chores, outcomes
 from wfcore_adapters.worker.claims import Claims
@@ -83,8 +83,8 @@ class Coordinator:
 
     def round(self, slots: int, *, do_chores: bool = True) -> list[Flight]:
         """Returns the jobs to begin at once. After `StoreFailed` nothing is lost, and it can be called again."""
-        if self._in_doubt and (happened := self._resolve(self._in_doubt)):
-            return self._conclude(happened)
+        if self._in_doubt and (flights := self._resolve(self._in_doubt)) is not None:
+            return flights
         while True:
             try:
                 return self._conclude(self._commit(slots, do_chores))
@@ -123,19 +123,28 @@ class Coordinator:
         progressed = progressed or bool(flights) or any(amounts.values())
         return _Round(self._rounds, commit, len(self.reports), deferred, flights, progressed)
 
-    def _resolve(self, doubted: _Round) -> _Round | None:
-        """The lock waits for a commit that is still under way."""
+    def _resolve(self, doubted: _Round) -> list[Flight] | None:
+        """None if the round did not commit. Otherwise, those of its jobs that may still be begun."""
 
-        def own_row(commit: Commit) -> WorkerRow:
+        def look(commit: Commit) -> tuple[WorkerRow, set[JobKey]]:
             commit.tx.add(WORKERS, WorkerRow(self.id, commit.time, commit.time + self._lease, 0, self._kind))
             self.time = commit.time
-            return commit.tx.get(WORKERS, [self.id], Lock.WAIT)[0]
+            # The lock waits for a commit that is still under way.
+            own = commit.tx.get(WORKERS, [self.id], Lock.WAIT)[0]
+            return own, {
+                (job.instance_id, job.id) for job in commit.tx.find(JOBS, [Is("worker", "=", self.id)])
+            }
 
-        happened = self._runtime.attempt(own_row).round == doubted.number
+        own, held = self._runtime.attempt(look)
         self._in_doubt = None
-        if happened:
-            self._runtime.committed(doubted.commit)
-        return doubted if happened else None
+        if own.round != doubted.number:
+            return None
+        self._runtime.committed(doubted.commit)
+        # In the meantime a claim may have been revoked or have timed out, or be about to.
+        flights = self._conclude(doubted)
+        standing = [f for f in flights if f.key in held and self.time < min(own.expires_at, f.timeout_at)]
+        self.give_back([flight for flight in flights if flight not in standing])
+        return standing
 
     def _conclude(self, done: _Round) -> list[Flight]:
         commit = done.commit
@@ -150,14 +159,11 @@ class Coordinator:
         for flight in done.flights:
             if not isinstance(flight.work, Notice):
                 flight.timeout_at = commit.time + flight.work.timeout.total_seconds() * SECOND
-        if self.time >= commit.time + self._lease:  # It learned of this round only after an outage.
-            self.give_back(done.flights)
-            return []
         return done.flights
 
     def give_back(self, flights: list[Flight]) -> None:
-        """For claims whose lease ran out before they were begun: a reviewer may be acting on their loss."""
-        never = "The worker lost its lease before it began this, so nothing was done"
+        """For claims that ran out before they were begun: a reviewer may be acting on their loss."""
+        never = "The worker's claim ran out before it began this, so nothing was done"
         self.reports += [Report(flight, Postponed(flight.key[1], never, timedelta())) for flight in flights]
 
     def _bury(self, fault: Unprocessable) -> None:

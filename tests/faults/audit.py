@@ -1,0 +1,171 @@
+"""Watches what is really stored, past the engine and its caches."""
+
+from collections import Counter, defaultdict
+from functools import lru_cache
+
+from faults.dice import require
+from faults.flows import QUEUES
+from support.random_runs import check_invariants
+from wfcore.codec.parts import has_parts, join
+from wfcore.codec.records import load_history, load_record
+from wfcore.history import Kind
+from wfcore.review import ReviewEntry
+from wfcore.state import Phase
+from wfcore_adapters.runtime.jobs import NOTICE_PREFIX
+from wfcore_adapters.stores.port import Delete, Insert, Is
+from wfcore_adapters.stores.tables import DEAD_LETTERS, ENTRIES, HISTORY, HUMAN_TASKS, INSTANCES, JOBS, PARTS
+
+# Decoding a state costs as much as a step, and rows that disagree with it tend to stay that way.
+_SHARE_OF_COMMITS_COMPARED = 0.15
+
+
+@lru_cache(maxsize=64)
+def entry_of(row):
+    return load_record(row.body, ReviewEntry)
+
+
+class Audit:
+    def __init__(self, dice, database, world, definitions):
+        self.delivered = set()
+        self.paused_queues = set()
+        self.child_keys = set()
+        self.jobs_committed = set()
+        self._dice = dice
+        self._rows = database.rows
+        self._world = world
+        self._definitions = {definition.version: definition for definition in definitions}
+        self._owed_notices = set()
+        self._logged = defaultdict(str)
+        self._held = set()
+        self._timer_runs = []
+
+    def state_of(self, instance_id):
+        return self._state(self._rows(INSTANCES, Is("id", "=", instance_id))[0])
+
+    def _state(self, row):
+        parts = self._rows(PARTS, Is("instance_id", "=", row.id)) if has_parts(row.head) else ()
+        return join(row.head, {part.name: part.body for part in parts}).unwrap().state
+
+    def held_by(self, worker):
+        return {job[:2] for job in self._rows(JOBS, Is("worker", "=", worker))}
+
+    def acknowledged(self, instance_id, mark):
+        """The engine has taken over something with this mark, which its records must show from now on."""
+        require(mark in self._logged[instance_id], f"{mark} was acknowledged, and {instance_id} lacks it")
+
+    def times_logged(self, instance_id, mark):
+        return self._logged[instance_id].count(mark)
+
+    # After every commit
+
+    def on_commit(self, changes):
+        touched, claims = [], False
+        for change in changes:
+            table = change.table
+            if table is HISTORY:
+                for instance_id, _, body in change.rows:
+                    self._read_history(instance_id, load_history(body))
+            elif table is INSTANCES:
+                touched += [row[0] for row in change.rows]
+                for row in change.rows if isinstance(change, Insert) else ():
+                    if "timer" in row.origin:
+                        self._check_no_overlap(row.id)
+            elif table is ENTRIES:
+                for row in change.rows:
+                    self._owed_notices.add(("review_opened", row.id))
+                    if row.overdue:
+                        self._owed_notices.add(("review_overdue", row.id))
+            elif table is HUMAN_TASKS and not isinstance(change, Delete):
+                self._owed_notices.update(("task_opened", row.id) for row in change.rows)
+            elif table is JOBS:
+                claims = True
+                self.jobs_committed.update(row[:2] for row in change.rows)
+            elif table is DEAD_LETTERS:
+                require(False, f"a dead letter appears: {change.rows[0].body}")
+        if claims:
+            self._check_queues()
+        if touched and self._dice.chance(_SHARE_OF_COMMITS_COMPARED):
+            for row in self._rows(INSTANCES, Is("id", "in", touched)):
+                self._check_rows_agree(row)
+
+    def _read_history(self, instance_id, records):
+        self._world.read_history(records)
+        for record in records:
+            text = f"{record.kind} {record.task or ''} {record.actor or ''}: {record.message[:200]}"
+            self._logged[instance_id] += text
+            self._dice.say(f"    {instance_id} {text}")
+            if record.kind is Kind.INSTANCE_FINISHED:
+                self._owed_notices.add(("instance_finished", instance_id))
+            elif record.kind in (Kind.LATE_RESULT, Kind.MIGRATED):
+                self._dice.counts[f"seen: {record.kind}"] += 1
+            elif record.code in ("worker_lost", "timeout", "timer_timeout"):
+                self._dice.counts[f"seen: {record.code}"] += 1
+
+    def _check_no_overlap(self, new_run):
+        for state in map(self.state_of, self._timer_runs):
+            idle = state.status.finished or state.only_waits_for_review
+            require(idle, f"the timer's run {new_run} overlaps {state.id}")
+        self._timer_runs.append(new_run)
+        self._dice.counts["seen: timer run"] += 1
+
+    def _check_queues(self):
+        held = {(job.queue, *job[:2]) for job in self._rows(JOBS, Is("worker", ">", "")) if job.queue}
+        for queue, *_ in held - self._held:
+            require(queue not in self.paused_queues, f"an action of the paused queue {queue} begins")
+            self._dice.counts["seen: claim in a named queue"] += 1
+        self._held = held
+        for queue, running in Counter(queue for queue, *_ in held).items():
+            require(running <= QUEUES[queue].get("concurrency", running), f"{queue} runs {running} at once")
+
+    def _check_rows_agree(self, row):
+        state, own = self._state(row), Is("instance_id", "=", row.id)
+        check_invariants(self._definitions[row.version], state)
+        columns = (state.status, state.planned, state.version)
+        require(columns == (row.status, row.wake_at, row.version), f"the row of {row.id} belies its state")
+        frames = [frame for _, frame in state.frames.items()]
+        jobs = [job for job in self._rows(JOBS, own) if not job.id.startswith(NOTICE_PREFIX)]
+        entries = [entry_of(entry) for entry in self._rows(ENTRIES, own) if entry.open_position]
+        entries = [entry for entry in entries if not entry.left_behind]
+        trials = [(frame.trial, frame.phase is Phase.ERROR) for frame in frames]
+        trials += [(trial, False) for frame in frames for trial in (frame.carried or {}).values()]
+        pairs = {
+            "jobs": (
+                {(job.id, job.worker is not None, job.lane is None) for job in jobs},
+                {(f.action, f.timeout_at is not None, f.timeout_at is not None) for f in frames if f.action},
+            ),
+            "human tasks": (
+                {task.id for task in self._rows(HUMAN_TASKS, own)},
+                {f"{row.id}.{frame.notes['open']}" for frame in frames if frame.notes.get("open")},
+            ),
+            "entries": (
+                {(entry.effect_id, entry.status != "released") for entry in entries},
+                {(trial.entry, parked) for trial, parked in trials if trial and trial.entry},
+            ),
+        }
+        for name, (stored, wanted) in pairs.items():
+            require(stored == wanted, f"{row.id} has the {name} {sorted(stored)}, not {sorted(wanted)}")
+        return state
+
+    # Once nothing is left to do
+
+    def is_busy(self):
+        return bool(self._rows(JOBS) or self._rows(INSTANCES, Is("wake_at", ">", 0)))
+
+    def check_at_rest(self):
+        """Returns the unfinished states. With no job and no deadline, each waits for a person or a signal."""
+        rows = self._rows(INSTANCES)
+        states = [self._check_rows_agree(row) for row in rows]
+        for state in states:
+            kept = {signal.name for _, signal in state.signals.items()}
+            awaited = {frame.signal[0] for _, frame in state.frames.items() if frame.signal}
+            require(not kept & awaited, f"{state.id} waits for a signal that it has")
+        entries = [entry_of(row) for row in self._rows(ENTRIES) if row.open_position]
+        known = {self._world.duty(e.instance_id, e.effect_id, e.task) for e in entries if e.unknown}
+        for duty in self._world.doubts():
+            require(duty in known, f"the unknown outcome of {duty[1]} of {duty[0]} has no open entry")
+            self._dice.counts["seen: unknown outcome in review"] += 1
+        missing = sorted(self._owed_notices - self.delivered)
+        require(not missing, f"notices never arrived: {missing}")
+        children = sum(row.workflow == "child" for row in rows)
+        require(children <= len(self.child_keys), "a start action made two instances under one key")
+        return [state for state in states if not state.status.finished]

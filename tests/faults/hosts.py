@@ -1,0 +1,199 @@
+"""The processes of a host: each a real engine and a real coordinator, taking turns instead of running threads."""
+
+from dataclasses import dataclass
+
+from attrs import evolve
+
+from faults.dice import require
+from faults.flows import CHILD_DEFINITION, QUEUES
+from faults.store import Crash, FaultyStore
+from wfcore import Lost, StartWorkflow, Succeeded
+from wfcore.times import SECOND
+from wfcore_adapters import Engine
+from wfcore_adapters.errors import StoreError
+from wfcore_adapters.runtime.jobs import NOTICE_KINDS, Notice
+from wfcore_adapters.worker.coordinator import Coordinator
+from wfcore_adapters.worker.flights import Flight, Report
+
+
+@dataclass(eq=False)
+class Running:
+    flight: Flight
+    deed: object
+    """None for a notice."""
+    times_out_at: float
+    hangs_until: int = 0
+    abandoned: bool = False
+
+
+class Host:
+    """It does what `worker.loop.Worker` does with its coordinator, one piece at a time."""
+
+    def __init__(self, run, handlers):
+        self._run, self._dice, self._handlers = run, run.dice, handlers
+        self._boot()
+
+    def _boot(self):
+        run, dice = self._run, self._dice
+        self.name = f"host-{dice.new_id(0)}"
+        self.store = FaultyStore(run.database, dice, self.name)
+        self.engine = Engine(self.store, clock=dice.now, settings={}, queues=QUEUES, timer_retries=1)
+        runtime = self.engine._runtime
+        runtime.new_id = dice.new_id
+        # It knows every version without parsing it, and starts whichever the store has as the newest.
+        runtime.catalog.adopt([run.flow.first, run.flow.second, CHILD_DEFINITION])
+        runtime.catalog.own.clear()
+        for kind in NOTICE_KINDS:
+            self.engine.subscribe(kind, self._receive)
+        self.coordinator = Coordinator(runtime, self._handlers, run.lease, "worker")
+        self.running = []
+        self.paused_until = 0
+        self._unlaunched = []
+        self._echoes = []
+        self._marks = {}
+        self._must_look = True
+
+    def survives(self, work):
+        """Does `work`, and tells whether that returned. After a crash a new process takes this one's place."""
+        try:
+            work()
+        except Crash:
+            self._boot()
+        except StoreError as error:
+            self._dice.say(f"{self.name} is told: {error}")
+            self._must_look = True
+        else:
+            return True
+        return False
+
+    @property
+    def is_busy(self):
+        coordinator = self.coordinator
+        return bool(self.running or self._unlaunched or coordinator.reports or coordinator.in_doubt)
+
+    # Rounds
+
+    def turn(self, *, look):
+        """Returns whether another turn is called for at once."""
+        self.coordinator.progressed = False
+        if self._dice.elapsed < self.paused_until:
+            return False
+        was_in_doubt = self.coordinator.in_doubt
+        self.survives(lambda: self._turn(look))
+        return was_in_doubt or self.coordinator.progressed or bool(self.coordinator.reports)
+
+    def _turn(self, look):
+        coordinator, dice = self.coordinator, self._dice
+        coordinator.give_back(self._unlaunched)
+        self._unlaunched = []
+        if look or self._must_look:
+            coordinator.survey()
+            self._must_look = False
+        self._time_out()
+        flying = sum(not each.abandoned for each in self.running)
+        slots = self._run.concurrency - flying
+        renews = flying and coordinator.should_renew(holding=True)
+        if not (coordinator.reports or coordinator.in_doubt or coordinator.has_work(slots) or renews):
+            return
+        dice.say(f"{self.name} begins a round with {len(coordinator.reports)} reports")
+        flights = coordinator.round(slots, do_chores=not dice.strikes("worker leaves its chores", self.name))
+        if flights and dice.strikes("worker paused before launching", self.name):
+            self._unlaunched = flights
+            self.pause()
+        else:
+            self.launch(flights)
+        self._check_round()
+
+    def pause(self):
+        self.paused_until = self._dice.elapsed + self._run.lease + self._dice.choice([1, 10, 50]) * SECOND
+
+    def launch(self, flights):
+        run, dice = self._run, self._dice
+        held = run.audit.held_by(self.coordinator.id) if flights else ()
+        for flight in flights:
+            work = flight.work
+            if isinstance(work, Notice):
+                require(flight.key in run.audit.jobs_committed, f"{work.id} precedes its commit")
+                self.running.append(Running(flight, None, float("inf")))
+                continue
+            require(
+                flight.key in held,
+                f"{work.label} of {flight.key[0]} is performed without a claim in the store",
+            )
+            deed = run.world.begin(flight.key[0], work, run.audit.state_of)
+            dice.say(f"{self.name} launches {work.label} of {flight.key[0]} as {deed.mark}")
+            running = Running(flight, deed, dice.elapsed + work.timeout.total_seconds() * SECOND)
+            if dice.strikes("action hangs", deed.mark):
+                running.hangs_until = running.times_out_at + dice.choice([-1, 1, 20]) * SECOND
+            self.running.append(running)
+
+    def _time_out(self):
+        for each in self.running:
+            late = self._dice.elapsed >= each.times_out_at or self.coordinator.time > each.flight.timeout_at
+            if late and not each.abandoned:
+                each.abandoned = True
+                self.coordinator.reports.append(Report(each.flight, Lost(each.flight.key[1], "timeout")))
+
+    def _check_round(self):
+        reports, audit = self.coordinator.reports, self._run.audit
+        in_hand = {report.flight for report in reports}
+        for flight in [flight for flight in self._marks if flight not in in_hand]:
+            audit.acknowledged(flight.key[0], self._marks.pop(flight))
+        known = {
+            flight.key for flight in (*in_hand, *self._unlaunched, *(each.flight for each in self.running))
+        }
+        # As long as the worker renews its lease, nobody else would ever look at such a job.
+        forgotten = sorted(audit.held_by(self.coordinator.id) - known)
+        require(not forgotten, f"{self.name} holds {forgotten} and does not know it")
+
+    # Outcomes
+
+    def land(self, share):
+        """Ends about that share of what is running, in any order. Returns whether anything ended."""
+        dice = self._dice
+        if dice.elapsed < self.paused_until:
+            return False
+        if self._echoes and dice.chance(0.5):
+            self.coordinator.reports.append(self._echoes.pop())
+        ending = [each for each in self.running if each.hangs_until <= dice.elapsed and dice.chance(share)]
+        dice.shuffle(ending)
+        for each in ending:
+            if not self.survives(lambda each=each: self._end(each)):
+                break
+        return bool(ending)
+
+    def _end(self, running):
+        flight, dice = running.flight, self._dice
+        if running is not self.running[0]:
+            dice.counts["outcome reordered"] += 1
+        self.running.remove(running)
+        if running.deed is None:
+            outcome = self._really_perform(flight)
+        else:
+            outcome, logged = self._run.world.perform(running.deed)
+            if isinstance(flight.work, StartWorkflow) and isinstance(outcome, Succeeded):
+                self._run.audit.child_keys.add(flight.work.idempotency_key)
+                if not isinstance(started := self._really_perform(flight), Succeeded):
+                    outcome, logged = started, False
+            if logged:
+                self._marks[flight] = running.deed.mark
+            dice.counts["outcome late"] += running.abandoned
+            dice.say(f"{self.name} hears of {running.deed.mark}: {type(outcome).__name__}")
+        self.coordinator.reports.append(Report(flight, outcome))
+        if dice.strikes("outcome repeated", flight.key):
+            self._echoes.append(Report(flight, evolve(outcome)))
+
+    def _really_perform(self, flight):
+        outcome = self.engine._performers.perform(flight)
+        # A performer turns whatever is raised into an outcome, a crash and a broken promise included.
+        if self.store.crashed:
+            raise Crash
+        code = getattr(outcome, "code", "")
+        require(code not in ("Violation", "AssertionError"), outcome.message)
+        return outcome
+
+    def _receive(self, notice):
+        if self._dice.strikes("subscriber fails", notice.id):
+            raise ConnectionError
+        self._dice.say(f"{self.name} delivers {notice.kind} for {notice.subject}")
+        self._run.audit.delivered.add((notice.kind, notice.subject))

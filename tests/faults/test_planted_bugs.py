@@ -1,0 +1,106 @@
+"""The checks can fail: each of these bugs, put into the engine or the core, is found."""
+
+from importlib import import_module
+
+import pytest
+from attrs import evolve
+
+from faults.simulation import simulate
+from wfcore import Begun, UpdateReviewEntry
+from wfcore.interpreter import entries
+from wfcore.tasks.action import ActionTask
+from wfcore_adapters.runtime.runtime import StoreFailed
+from wfcore_adapters.worker import notices, outcomes
+from wfcore_adapters.worker.coordinator import Coordinator
+
+_MOST_SEEDS = 1000
+
+
+def no_fencing(patch):
+    """An earlier attempt's outcome passes for the current one's."""
+    step = import_module("wfcore.interpreter.step")
+    apply = step._apply_to_attempt
+
+    def unfenced(run, event):
+        frame = run.frame_named(event.id)
+        stale = frame and frame.action and not isinstance(event, Begun)
+        return apply(run, evolve(event, id=frame.action) if stale else event)
+
+    patch(step, "_apply_to_attempt", unfenced)
+
+
+def launch_before_the_commit(patch):
+    """What a round claimed is under way even if its commit then fails."""
+    work, round, claimed = Coordinator._work, Coordinator.round, []
+
+    def eager_work(self, *arguments):
+        done = work(self, *arguments)
+        claimed.extend(done.flights)
+        return done
+
+    def eager_round(self, *arguments, **options):
+        claimed.clear()
+        try:
+            return round(self, *arguments, **options)
+        except StoreFailed:
+            if not claimed or self.in_doubt:
+                raise
+            return list(claimed)
+
+    patch(Coordinator, "_work", eager_work)
+    patch(Coordinator, "round", eager_round)
+
+
+def repeat_after_worker_lost(patch):
+    doubt = ActionTask._doubt
+
+    def trusting(self, frame, error):
+        doubt(self, frame, error)
+        if error.code == "worker_lost":
+            frame.trial = evolve(frame.trial, unknown=None)
+
+    patch(ActionTask, "_doubt", trusting)
+
+
+def no_entry_for_a_task_left_behind(patch):
+    def forget(run, frame):
+        trials = (frame.trial, *(frame.carried or {}).values())
+        run.effects += [UpdateReviewEntry(each.entry, "withdrawn") for each in trials if each and each.entry]
+
+    patch(entries, "abandon", forget)
+
+
+def lost_commit_treated_as_failed(patch):
+    patch(Coordinator, "_resolve", lambda self, _: setattr(self, "_in_doubt", None))
+
+
+def outcome_for_a_locked_instance_dropped(patch):
+    record = outcomes.record
+    patch(outcomes, "record", lambda *arguments: ([], record(*arguments)[1]))
+
+
+def notice_dropped_when_its_subscriber_fails(patch):
+    patch(notices, "record", lambda commit, key, *_: commit.outbox.finish_job(key))
+
+
+@pytest.mark.parametrize(
+    ("plant", "symptom"),
+    [
+        (no_fencing, "has the jobs"),
+        (launch_before_the_commit, "is performed without a claim"),
+        (repeat_after_worker_lost, "is repeated without permission"),
+        (no_entry_for_a_task_left_behind, "has no open entry"),
+        (lost_commit_treated_as_failed, "and does not know it"),
+        (outcome_for_a_locked_instance_dropped, "was acknowledged"),
+        (notice_dropped_when_its_subscriber_fails, "notices never arrived"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_the_checks_catch(plant, symptom):
+    with pytest.MonkeyPatch.context() as patching:
+        plant(patching.setattr)
+        results = map(simulate, range(_MOST_SEEDS))
+        caught = next((result for result in results if symptom in (result.violation or "")), None)
+    assert caught, f"{_MOST_SEEDS} seeds did not find it"
+    print(f"{plant.__name__}: found by seed {caught.seed}: {caught.violation}")
+    assert simulate(caught.seed).violation is None

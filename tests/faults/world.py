@@ -1,0 +1,132 @@
+"""The outside world: what each action really did, and whether it was allowed to be performed."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+
+from attrs import evolve
+
+from faults.dice import require
+from wfcore import CallWebhook, Failed, Lost, Postponed, Succeeded
+from wfcore.history import Kind
+from wfcore.state import frame_of
+
+
+@dataclass(eq=False)
+class Deed:
+    """One attempt as its target saw it. Its outcome carries the `mark`, by which the history is followed."""
+
+    mark: str
+    instance_id: str
+    action: object
+    duty: tuple
+    """What it is an attempt at: one task, in one item and round."""
+    checks: tuple | None
+    """For a `<verify>` action, the duty that it asks about."""
+    found: bool = False
+
+
+class World:
+    def __init__(self, dice, flow):
+        self._dice = dice
+        self._flow = flow
+        self._facts = flow.written.actions
+        self._deeds = {}
+        self._attempts = set()
+        self._done = set()
+        self._took_effect = set()
+        self._doubts = defaultdict(list)
+        self._begun_before_cancel = {}
+
+    def duty(self, instance_id, effect_id, label):
+        facts = self._facts.get(label.partition("[")[0])
+        return instance_id, label, frame_of(effect_id) if facts and facts.may_recur else 0
+
+    def doubts(self):
+        """The unsafe duties that may have been carried out, and that nothing has settled."""
+        return [duty for duty, deeds in self._doubts.items() if deeds]
+
+    # Actions
+
+    def begin(self, instance_id, action, state_of):
+        facts, name = self._facts[action.task], f"{action.label} of {instance_id}"
+        duty = self.duty(instance_id, action.id, action.label)
+        require((instance_id, action.id) not in self._attempts, f"one attempt of {name} is performed twice")
+        self._attempts.add((instance_id, action.id))
+        if action.task not in self._flow.restarted:
+            require(duty not in self._done, f"{name} is performed again after it succeeded")
+        if self._doubts[duty]:
+            require(facts.may_retry, f"{name} is repeated without permission")
+            self._dice.counts["seen: repeat with permission"] += 1
+        if instance_id in self._begun_before_cancel and action.task not in self._flow.after_cancel:
+            require(
+                action.id in self._begun_before_cancel[instance_id], f"{name} begins after the cancellation"
+            )
+        checks = None
+        if facts.role == "verify":
+            task = next(task for task, other in self._facts.items() if other.check == action.task)
+            holder = state_of(instance_id).frames[frame_of(action.id)].parent
+            checks = self.duty(instance_id, str(holder), evolve(action, task=task).label)
+        deed = Deed(f"#{len(self._deeds)}#", instance_id, action, duty, checks)
+        self._deeds[deed.mark] = deed
+        if not facts.idempotent and not checks:
+            self._doubts[duty].append(deed)
+        return deed
+
+    def perform(self, deed):
+        """Returns the outcome, and whether the history must come to show its mark."""
+        dice, action, mark = self._dice, deed.action, deed.mark
+        if dice.strikes("action fails", mark):
+            self._answered(deed)
+            wait = dice.choice([None, None, timedelta(seconds=15)])
+            return Failed(action.id, mark, retry_after=wait), True
+        if dice.strikes("action postponed", mark):
+            self._answered(deed)
+            return Postponed(action.id, mark, timedelta(seconds=dice.choice([0, 10]))), False
+        if dice.strikes("reply lost", mark):
+            if dice.chance(0.5):
+                self._took_effect.add(deed.duty)
+            return dice.choice([Lost(action.id, "reply_lost"), Failed(action.id, unknown=True)]), False
+        if self._facts[action.task].expects and dice.strikes("action fails", mark):
+            self._answered(deed)
+            return Succeeded(action.id, {"ok": False}, mark), False
+        self._took_effect.add(deed.duty)
+        deed.found = deed.checks in self._took_effect
+        outputs = {"ok": True, "found": deed.found}
+        if dice.chance(0.02):
+            outputs["bulk"] = mark * 3000  # Makes the state one that is stored in parts.
+        if isinstance(action, CallWebhook):
+            outputs[f"{action.task}_status"] = dice.choice([200, 202])
+        return Succeeded(action.id, outputs, mark), True
+
+    def _answered(self, deed):
+        if deed in self._doubts[deed.duty]:
+            self._doubts[deed.duty].remove(deed)
+
+    # What settles a doubt
+
+    def read_history(self, records):
+        """A success counts from the commit that acknowledges it. Until then it is as good as unknown."""
+        for record, following in zip(records, [*records[1:], None], strict=True):
+            deed = self._deeds.get(record.message) if record.kind is Kind.SUCCEEDED else None
+            if deed is None:
+                continue
+            self.settle(deed.duty, done=True)
+            if deed.checks and not deed.found:
+                self.settle(deed.checks, done=False)
+                self._dice.counts["seen: check finds nothing"] += 1
+            elif (
+                deed.checks
+                and following
+                and (following.kind, following.task) == (record.kind, deed.checks[1])
+            ):
+                self.settle(deed.checks, done=True)
+                self._dice.counts["seen: check finds it done"] += 1
+
+    def settle(self, duty, *, done):
+        self._doubts.pop(duty, None)
+        if done:
+            self._done.add(duty)
+
+    def cancelled(self, instance_id, begun):
+        self._begun_before_cancel[instance_id] = begun
