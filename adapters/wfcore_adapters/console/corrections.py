@@ -4,13 +4,13 @@ A field's name holds its value's path and a digest of the text that it began wit
 as such even if another branch of the workflow has changed the variable since the page was made.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
 from werkzeug.datastructures import MultiDict
+from werkzeug.exceptions import BadRequest
 
 from wfcore.corrections import corrected
 from wfcore.fields import Field
@@ -19,9 +19,9 @@ from wfcore.values import BadValue, Value, Variables
 from wfcore_adapters.console.values import TYPES, Leaf, Path
 from wfcore_adapters.console.wording import UNTYPABLE, escaped
 
-_PREFIX = "set:"
+_NAME = re.compile(r"set:(?P<digest>[0-9a-f]+):(?P<path>.+)")
 _LONGEST_TEXT = 5000
-_ESCAPE = re.compile(r"\\(\\|u[0-9a-fA-F]{4})")
+_ESCAPE = re.compile(r"\\\\|\\u([0-9a-fA-F]{4})")
 
 
 class Box(NamedTuple):
@@ -49,7 +49,8 @@ class Box(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{_PREFIX}{_digest(self.text)}:{json.dumps(self.leaf.path).encode().hex()}"
+        steps = (str(step) if isinstance(step, int) else f"k{_bytes(step).hex()}" for step in self.leaf.path)
+        return f"set:{_digest(self.text)}:{'.'.join(steps)}"
 
     def read(self, typed: str, current: Value) -> Value:
         if self.leaf.masked and MASK in typed:
@@ -57,29 +58,41 @@ class Box(NamedTuple):
                 f"the value of {self.leaf.label} is hidden: type all of the new one, without {MASK}"
             )
         if self.has_escapes:
-            typed = _ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), typed)
+            typed = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "\\", typed)
         return corrected(f"the value of {self.leaf.label}", typed, current)
 
 
-def touched(form: MultiDict[str, str]) -> list[tuple[str, str]]:
-    """The names and texts of the boxes whose text was changed."""
-    boxes = ((name, text.replace("\r\n", "\n")) for name, text in form.items() if name.startswith(_PREFIX))
-    return [(name, text) for name, text in boxes if name.split(":")[1] != _digest(text)]
+class Edit(NamedTuple):
+    """A box whose text was changed."""
+
+    name: str
+    path: Path
+    text: str
+
+
+def edits(form: MultiDict[str, str]) -> list[Edit]:
+    found = []
+    for name, sent in form.items():
+        text = sent.replace("\r\n", "\n")
+        if (box := _NAME.fullmatch(name)) and box["digest"] != _digest(text):
+            found.append(Edit(name, _path(box["path"]), text))
+    return found
 
 
 def corrections(form: MultiDict[str, str], shown: Variables, clear: Variables) -> Variables:
     """The variables that the form changes, whole. `shown` are the masked ones. Raises `BadValue`."""
     changed: Variables = {}
-    for name, typed in touched(form):
+    for name, path, typed in edits(form):
         try:
-            path: Path = tuple(json.loads(bytes.fromhex(name.rpartition(":")[2])))
-            box, variable = Box(Leaf(path, _at(shown, path))), str(path[0])
-        except (LookupError, TypeError, ValueError):
+            box, current = Box(Leaf(path, _at(shown, path))), _at(clear, path)
+        except (LookupError, TypeError):
             raise BadValue("a value that you corrected is no longer there; look at the data again") from None
         if box.name != name:
             raise BadValue(f"the value of {box.leaf.label} has changed meanwhile; look at it again")
-        value = box.read(typed, _at(clear, path))
-        changed[variable] = _replaced(changed.get(variable, clear[variable]), path[1:], value)
+        variable = str(path[0])
+        changed[variable] = _replaced(
+            changed.get(variable, clear[variable]), path[1:], box.read(typed, current)
+        )
     return changed | named_values(form, clear)
 
 
@@ -104,8 +117,22 @@ def _rows(form: MultiDict[str, str]) -> Iterator[tuple[str, str, str]]:
             yield name.strip(), text, kind
 
 
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
 def _digest(text: str) -> str:
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
+    return blake2b(_bytes(text), digest_size=8).hexdigest()
+
+
+def _path(written: str) -> Path:
+    try:
+        return tuple(
+            bytes.fromhex(step[1:]).decode(errors="surrogatepass") if step.startswith("k") else int(step)
+            for step in written.split(".")
+        )
+    except ValueError:
+        raise BadRequest("The form is damaged. Reload the page and try again.") from None
 
 
 def _at(value: Value, path: Path) -> Value:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
-from django.conf import settings
-from django.db.transaction import non_atomic_requests
-from django.http import HttpRequest, HttpResponse
-from django.views.decorators.csrf import csrf_exempt
+from django.conf import settings  # type: ignore[import-untyped]
+from django.db.transaction import non_atomic_requests  # type: ignore[import-untyped]
+from django.http import HttpRequest, HttpResponse  # type: ignore[import-untyped]
+from django.views.decorators.csrf import csrf_exempt  # type: ignore[import-untyped]
 from werkzeug.wrappers import Response
 
 from wfcore_adapters import ConfigurationError, Engine
@@ -25,7 +25,6 @@ def console_view(
         raise ConfigurationError("authenticate must be a function from a request to a User or None")
     app = create_app(engine, authenticate=lambda asked: authenticate(asked.environ[_HOST_REQUEST]), **options)
 
-    @csrf_exempt  # The console checks a token of its own.
     def view(request: HttpRequest, path: str = "") -> HttpResponse:
         answer = Response.from_app(app, _environ(request, path), buffered=True)
         response = HttpResponse(answer.get_data(), status=answer.status_code)
@@ -36,16 +35,18 @@ def console_view(
                 response[name] = value
         return response
 
+    exempt: Callable[..., HttpResponse] = csrf_exempt(view)  # The console checks a token of its own.
     # The engine commits by itself. On SQLite it would wait for a transaction that Django holds around the view.
     for database in settings.DATABASES:
-        view = non_atomic_requests(database)(view)
-    return view
+        exempt = non_atomic_requests(database)(exempt)
+    return exempt
 
 
 def _environ(request: HttpRequest, path: str) -> dict[str, Any]:
     """Made afresh, since under ASGI there is none, and under WSGI its input may have been read."""
     prefix = request.path.removesuffix(path).rstrip("/")
-    return request.META | {
+    return {
+        **request.META,
         "SCRIPT_NAME": prefix.encode().decode("latin-1"),
         "PATH_INFO": f"/{path}".encode().decode("latin-1"),
         "CONTENT_LENGTH": str(len(request.body)),

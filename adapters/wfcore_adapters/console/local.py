@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from flask import Flask, Request, Response, abort, request
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from wfcore_adapters import ConfigurationError, Engine
 from wfcore_adapters.console.access import EveryRole, User

@@ -120,8 +120,8 @@ def _make_cases(engine: Engine, shop: _Shop) -> None:
     (held,) = engine.reviews.list(instance_id=order(4, postcode="2009"))
     engine.reviews.claim(held.id, actor=ACTOR)
     refund(3, 212, "38.00", "The parcel came nine days late, after the event that it was ordered for.")
-    for hours_ago in (2.2, 2, 1.9, 1.7):
-        order(hours_ago, outage="invoices")
+    for minutes_ago in (130, 120, 115, 100):
+        order(minutes_ago / 60, outage="invoices")
     order(0.4, warehouse="w2")
     order(0)
 

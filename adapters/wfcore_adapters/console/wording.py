@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from cronsim import CronSim, CronSimError
 from markupsafe import Markup
 
 # What a page or a form would drop or change, and direction overrides, which could garble the text around them.
@@ -75,6 +76,14 @@ def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
+def schedule(cron: str) -> str:
+    """`30 2 * * *` as "At 02:30 every day"."""
+    try:
+        return CronSim(cron, datetime.now(UTC)).explain()
+    except CronSimError:  # An alias such as @daily reads well as it is.
+        return cron
+
+
 def _time(at: datetime, text: str, style: str) -> Markup:
     markup = Markup('<time datetime="{}" title="{:%Y-%m-%d %H:%M:%S} UTC" data-style="{}">{}</time>')
     return markup.format(at.astimezone(UTC).isoformat(timespec="seconds"), at.astimezone(UTC), style, text)
@@ -99,6 +108,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     "step_name": step_name,
     "sentence": sentence,
     "counted": counted,
+    "schedule": schedule,
     "moment": moment,
     "from_now": from_now,
     "number": "{:,}".format,

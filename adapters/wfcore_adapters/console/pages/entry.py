@@ -20,10 +20,23 @@ from wfcore_adapters.console.pages.common import (
     worth_showing,
     written,
 )
+from wfcore_adapters.console.wording import words
 
 pages = Blueprint("entry", __name__, url_prefix="/reviews/<entry_id>")
 
 _OTHER_ROLE = "This entry belongs to a role that you do not have."
+_TEXT_FIELDS = (
+    "note",
+    "where",
+    "to",
+    "role",
+    "state",
+    "target_id",
+    "next_step",
+    "record_version",
+    "name",
+    "value",
+)
 _RECORDS_SEARCHED, _RECORDS_SHOWN = 200, 30
 
 
@@ -38,13 +51,15 @@ def show(entry_id: str) -> str:
             has_newer = engine().definition(entry.workflow).version != entry.version
         except StoreError as error:  # A dead letter's entry can still be read.
             fault = error
+    boxes = [corrections.Box(leaf) for leaf in data.leaves]
     records = engine().history(entry.instance_id, last=_RECORDS_SEARCHED)
     return render_template(
         "entry.html",
         entry=entry,
         offered=offered,
         obstacle=commands.obstacle(entry, "confirm", me.actor) if me.works_on(entry) else _OTHER_ROLE,
-        boxes=[corrections.Box(leaf) for leaf in data.leaves],
+        boxes=boxes,
+        stranded=_stranded(offered, boxes),
         all_shown=data.complete,
         has_newer=has_newer,
         fault=fault,
@@ -109,10 +124,20 @@ def _prepared(name: str, entry: ReviewEntry) -> Callable[..., ReviewEntry]:
 
 
 def _corrected(entry: ReviewEntry) -> Variables:
-    if not corrections.touched(request.form) and not written("name"):
+    if not corrections.edits(request.form) and not written("name"):
         return corrections.named_values(request.form, {})
     variables = partial(engine().reviews.variables, entry.id)
     return corrections.corrections(request.form, variables(), variables(mask=False))
+
+
+def _stranded(offered: tuple[str, ...], boxes: list[corrections.Box]) -> list[tuple[str, str]]:
+    """After a refusal, what was typed into fields that the page no longer has."""
+    edits = corrections.edits(request.form)
+    present = {box.name for box in boxes} if edits else set()
+    lost = [(values.Leaf(edit.path, None).label, edit.text) for edit in edits if edit.name not in present]
+    if written("command") not in offered:
+        lost += [(words(name), text) for name in _TEXT_FIELDS for text in request.form.getlist(name) if text]
+    return lost
 
 
 def _visible(entry_id: str) -> ReviewEntry:

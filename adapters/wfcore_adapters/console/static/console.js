@@ -22,6 +22,10 @@ for (const all of document.querySelectorAll("[data-ticks]")) {
   });
 }
 
+for (const box of document.querySelectorAll(".value :is(input, textarea)")) {
+  box.addEventListener("input", () => box.classList.toggle("changed", box.value !== box.defaultValue));
+}
+
 // A double click must not send a command twice: the second would be refused, and hide that the first worked.
 let sentAt = -Infinity;
 document.addEventListener("submit", (event) => {
