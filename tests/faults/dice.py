@@ -24,10 +24,10 @@ FAULTS = {
     "clock jumps forward": 0.02,
     "clock jumps back": 0.02,
     "action fails": 0.12,
-    "action postponed": 0.05,
+    "action postponed": 0.1,
     "reply lost": 0.2,
     "action hangs": 0.06,
-    "outcome repeated": 0.08,
+    "outcome repeated": 0.2,
     "subscriber fails": 0.15,
 }
 

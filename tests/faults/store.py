@@ -28,6 +28,8 @@ class FaultyStore:
     def __init__(self, database, dice, name):
         self.crashed = False
         self.away_until = 0
+        self.waited_for = {}
+        """By table, the keys that the latest transaction was ready to wait for, in order."""
         self._database = database
         self._dice = dice
         self._name = name
@@ -38,10 +40,10 @@ class FaultyStore:
             self.away_until = dice.elapsed + dice.choice([1, 5, 40]) * SECOND
         if dice.elapsed < self.away_until:
             return Failure(StoreFailure("The store is away.", transient=True))
-        changes = []
+        changes, self.waited_for = [], {}
 
         def until_the_commit(tx):
-            value = work(_Contended(tx, dice, changes))
+            value = work(_Contended(tx, dice, changes, self.waited_for))
             if write and self._strikes("crash before a commit"):
                 self._crash()
             if write and self._strikes("commit refused"):
@@ -74,11 +76,12 @@ class FaultyStore:
 class _Contended:
     """A transaction beside which others hold locks."""
 
-    def __init__(self, tx, dice, changes):
+    def __init__(self, tx, dice, changes, waited_for):
         self.count, self.distinct, self.add = tx.count, tx.distinct, tx.add
         self._tx = tx
         self._dice = dice
         self._changes = changes
+        self._waited_for = waited_for
         self._locked = set()
 
     def get(self, table, keys, lock=Lock.NONE):
@@ -97,6 +100,8 @@ class _Contended:
         key = (table.name, *row[: len(table.key)])
         if lock is Lock.SKIP and key not in self._locked and self._dice.strikes("row locked", key):
             return False
+        if lock is Lock.WAIT and key not in self._locked:
+            self._waited_for.setdefault(table, []).append(row[0])
         self._locked.add(key)
         return True
 

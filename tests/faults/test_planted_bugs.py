@@ -7,7 +7,8 @@ from attrs import evolve
 
 from faults.simulation import simulate
 from wfcore import Begun, UpdateReviewEntry
-from wfcore.interpreter import entries
+from wfcore.history import Kind
+from wfcore.interpreter import decisions, entries
 from wfcore.tasks.action import ActionTask
 from wfcore_adapters.runtime.runtime import StoreFailed
 from wfcore_adapters.worker import notices, outcomes
@@ -74,6 +75,14 @@ def lost_commit_treated_as_failed(patch):
     patch(Coordinator, "_resolve", lambda self, _: setattr(self, "_in_doubt", None))
 
 
+def confirmed_action_sent_again(patch):
+    patch(ActionTask, "on_confirm", lambda self, run, frame: run.schedule(frame))
+
+
+def cancellation_only_logged(patch):
+    patch(decisions, "cancel", lambda run, event: run.log(Kind.CANCEL, None, actor=event.actor))
+
+
 def outcome_for_a_locked_instance_dropped(patch):
     record = outcomes.record
     patch(outcomes, "record", lambda *arguments: ([], record(*arguments)[1]))
@@ -91,6 +100,8 @@ def notice_dropped_when_its_subscriber_fails(patch):
         (repeat_after_worker_lost, "is repeated without permission"),
         (no_entry_for_a_task_left_behind, "has no open entry"),
         (lost_commit_treated_as_failed, "and does not know it"),
+        (confirmed_action_sent_again, "again after it succeeded"),
+        (cancellation_only_logged, "begins after the cancellation"),
         (outcome_for_a_locked_instance_dropped, "was acknowledged"),
         (notice_dropped_when_its_subscriber_fails, "notices never arrived"),
     ],

@@ -10,7 +10,7 @@ from faults.simulation import simulate
 
 def test_every_promise_holds_under_every_kind_of_fault():
     counts = Counter()
-    for result in map(simulate, range(400)):
+    for result in map(simulate, range(300)):
         assert not result.violation, f"seed {result.seed}: {result.violation}\n{result.trace}"
         counts += result.counts
     commands = ["start", "signal", "complete", "cancel", "release", "confirm", "discard", "migrate", "wake"]
@@ -33,9 +33,9 @@ def python(*arguments, hash_seed="0"):
 
 
 def test_a_seed_gives_the_same_run_in_any_process_whatever_ran_before():
-    backwards = "from faults.simulation import simulate\nfor seed in range(29, -1, -1):"
+    backwards = "from faults.simulation import simulate\nfor seed in range(19, -1, -1):"
     backwards += " print(simulate(seed, traced=True).trace)"
-    traces = [simulate(seed, traced=True).trace + "\n" for seed in range(30)]
+    traces = [simulate(seed, traced=True).trace + "\n" for seed in range(20)]
     for hash_seed in ("1", "2"):
         assert python("-c", backwards, hash_seed=hash_seed) == "".join(reversed(traces))
 

@@ -13,6 +13,7 @@ from wfcore import Lost, Status, review
 from wfcore.schedules import Schedule, holds_up
 from wfcore.times import MINUTE, Micros
 from wfcore_adapters.errors import WfcoreError
+from wfcore_adapters.runtime import burial
 from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.damage import read_schedule
 from wfcore_adapters.runtime.jobs import NOTICE_PREFIX, notice_lane
@@ -79,10 +80,10 @@ def _unfinished_runs(commit: Commit, schedule: Schedule) -> tuple[list[str], boo
     ids = [row.id for row in rows]
     if any(row.status == Status.ACTIVE for row in rows):
         return ids, True
-    # Read apart from this commit, which must not write instances that it has not locked.
-    reading = Commit(commit.runtime, commit.tx)
+    # Opened apart from this commit, which has no business writing them. One that is locked may be resuming.
     try:
-        return ids, holds_up(reading.one(row.id, Lock.NONE).state for row in rows)
+        runs = Commit(commit.runtime, commit.tx).lock(ids, Lock.SKIP)
+        return ids, len(runs) < len(ids) or holds_up(run.state for run in runs.values())
     except Unprocessable:
         return ids, True
 
@@ -113,7 +114,12 @@ def _fire_timers(commit: Commit, _worker: str) -> int:
                 after = evolve(
                     after, runs=(*runs, start_instance(commit, definition, {}, origin, timer=True))
                 )
-        except (StoreFailed, Unprocessable):
+        except Unprocessable as fault:
+            # Undoing this commit would leave the timer due, to fail again at once. The run stays, as a dead letter.
+            burial.bury(commit.tx, fault, commit.time)
+            log.error("%s; it is now a dead letter", fault)
+            after = evolve(after, runs=(*runs, fault.instance_id))
+        except StoreFailed:
             raise
         except WfcoreError as error:
             log.error("the timer of %s cannot start a run: %s", row.workflow, error)
@@ -165,7 +171,9 @@ def _requeue_notices(commit: Commit, jobs: Sequence[JobRow]) -> None:
 
 def forget_old_workers(commit: Commit, worker: str) -> None:
     old = commit.tx.find(WORKERS, [Is("expires_at", "<", commit.time - _WORKERS_REMEMBERED)], lock=Lock.SKIP)
-    commit.changes.append(Delete(WORKERS, ("id",), [(row.id,) for row in old if row.id != worker]))
+    # One that holds jobs needs its row to learn whether the round that claimed them committed.
+    spared = {worker, *commit.tx.distinct(JOBS, "worker")} if old else set()
+    commit.changes.append(Delete(WORKERS, ("id",), [(row.id,) for row in old if row.id not in spared]))
 
 
 DEADLINES = Chore(lambda commit, _: _earliest(commit, INSTANCES, "wake_at"), _fire_deadlines)

@@ -1,7 +1,7 @@
 """Which jobs a worker takes: those just asked for, and a fair share of those that wait."""
 
 from collections import deque
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Iterable
 
 from wfcore import Action, Begun
 from wfcore.codec.records import dump_record, load_action
@@ -81,7 +81,7 @@ class Claims:
 
     def _take_waiting(self, commit: Commit, wanted: int, freed: dict[str, int]) -> list[Flight]:
         flights: list[Flight] = []
-        queues = _Queues(commit, freed)
+        queues = _Queues(commit, self.lanes, freed)
         for _ in range(len(self.lanes)):
             if len(flights) >= wanted:
                 break
@@ -171,8 +171,10 @@ def put_queue(commit: Commit, name: str, queue: QueueState, *, wake: bool = Fals
 class _Queues:
     """The named queues that one commit draws on."""
 
-    def __init__(self, commit: Commit, freed: dict[str, int]) -> None:
+    def __init__(self, commit: Commit, lanes: Iterable[str], freed: dict[str, int]) -> None:
         self._commit = commit
+        self._lanes = lanes
+        self._locked: dict[str, QueueRow] | None = None
         self._freed = freed
         self._states: dict[str, tuple[QueueState, int | None]] = {}
         self._begun: dict[str, int] = {}
@@ -180,8 +182,13 @@ class _Queues:
     def allowed(self, name: str | None, wanted: int) -> int:
         if name is None:
             return wanted
+        if self._locked is None:
+            # All at once, and so in key order: workers whose lanes take turns differently would deadlock.
+            names = {name, *filter(None, (lane_named(lane).queue for lane in self._lanes))}
+            self._locked = {row.name: row for row in self._commit.tx.get(QUEUES, sorted(names), Lock.WAIT)}
         if name not in self._states:
-            queue = locked_queue(self._commit, name)
+            row = self._locked.get(name)
+            queue = read_queue(row) if row else locked_queue(self._commit, name)
             running = max(_running(self._commit.tx, name, queue) - self._freed.get(name, 0), 0)
             self._states[name] = queue, queue.allowance(running, self._commit.time)
         allowance = self._states[name][1]

@@ -1,0 +1,132 @@
+"""Coincidences that random runs reach too seldom, or that they do not model."""
+
+import pytest
+
+from faults.dice import Dice
+from faults.store import Database, FaultyStore
+from support.xml_tasks import call, parallel, tag, wait, workflow
+from wfcore import Succeeded
+from wfcore.times import HOUR, SECOND
+from wfcore_adapters import Engine
+from wfcore_adapters.runtime import commit
+from wfcore_adapters.runtime.runtime import StoreFailed
+from wfcore_adapters.stores.tables import INSTANCES, QUEUES
+from wfcore_adapters.worker.coordinator import Coordinator
+from wfcore_adapters.worker.flights import Report
+
+LEASE = 60 * SECOND
+
+
+class Script(Dice):
+    """Only the faults in `striking` strike."""
+
+    striking = ()
+
+    def strikes(self, fault, where=""):
+        return fault in self.striking
+
+
+class Bench:
+    def __init__(self, *tasks):
+        self.dice, database = Script(0), Database()
+        database.on_commit = lambda changes: None
+        self.store = FaultyStore(database, self.dice, "host")
+        self.engine = Engine(self.store, workflows=workflow(*tasks), clock=self.dice.now)
+
+    def worker(self):
+        worker = Coordinator(self.engine._runtime, {"a", "b"}, LEASE, "worker")
+        worker.survey()
+        return worker
+
+    def lose_the_answer(self, worker):
+        self.dice.striking = ["answer lost, commit happened"]
+        with pytest.raises(StoreFailed):
+            worker.round(4)
+        self.dice.striking = []
+
+
+def test_a_claim_whose_answer_was_lost_is_begun_once_the_worker_learns_of_it():
+    bench = Bench(call("a"))
+    bench.engine.start("flow")
+    bench.lose_the_answer(worker := bench.worker())
+    assert [flight.work.task for flight in worker.round(4)] == ["a"]
+
+
+@pytest.mark.parametrize("noticed", [True, False])
+def test_a_claim_that_timed_out_meanwhile_is_not_begun(noticed):
+    bench = Bench(call("a", timeout=30))
+    instance_id = bench.engine.start("flow")
+    bench.lose_the_answer(worker := bench.worker())
+    bench.dice.elapsed += 31 * SECOND
+    if noticed:
+        bench.engine.signal(instance_id, "anything")
+    assert worker.round(4) == worker.round(4) == []
+    [entry] = bench.engine.reviews.list()
+    assert "nothing was done" in entry.late_results[0]
+
+
+def test_a_claim_that_was_revoked_is_not_begun_after_the_clock_is_set_back():
+    bench = Bench(call("a"))
+    bench.engine.start("flow")
+    bench.lose_the_answer(worker := bench.worker())
+    bench.dice.skew = 2 * LEASE
+    bench.worker().round(4)
+    bench.dice.skew = 0
+    assert [entry.code for entry in bench.engine.reviews.list()] == ["worker_lost"]
+    assert worker.round(4) == []
+
+
+def test_a_worker_that_still_holds_jobs_is_not_forgotten():
+    """Without its row it would take the round for failed, and keep the job for ever."""
+    bench = Bench(call("a", timeout="1d"))
+    instance_id = bench.engine.start("flow")
+    bench.lose_the_answer(worker := bench.worker())
+    bench.dice.elapsed += HOUR
+    bench.worker().round(4, do_chores=False)
+    for _ in range(5):
+        worker.survey()
+        worker.reports += [Report(flight, Succeeded(flight.work.id)) for flight in worker.round(4)]
+    assert bench.engine.instance(instance_id).status == "completed"
+
+
+def test_queues_are_locked_in_one_order_whichever_lane_has_its_turn():
+    """Otherwise two workers deadlock."""
+    bench = Bench(parallel("both", call("a", queue="x"), call("b", queue="y")))
+    for name in "xy":
+        bench.engine.queues.resume(name)
+    bench.engine.start("flow")
+    worker = bench.worker()
+    worker.claims.lanes.reverse()
+    assert len(worker.round(4)) == 2
+    assert bench.store.waited_for[QUEUES] == ["x", "y"]
+
+
+def test_a_worker_does_not_wait_for_a_large_run_that_holds_its_timer_up():
+    bench = Bench(tag("timer"), parallel("both", call("a"), wait("pause", for_="1d")))
+    bench.engine.timers.wake("flow")
+    worker = bench.worker()
+    [flight] = worker.round(4)
+    bench.engine.signal(flight.key[0], "large", "x" * 10_000)
+    bench.dice.elapsed += 2 * LEASE
+    bench.worker().round(4)
+    assert bench.engine.instance(flight.key[0]).status == "active_with_errors"
+    bench.engine.timers.wake("flow")
+    worker.survey()
+    assert not worker.has_work(4)
+    assert INSTANCES not in bench.store.waited_for
+
+
+def test_a_timer_whose_run_cannot_take_its_first_step_leaves_one_dead_letter(monkeypatch):
+    bench = Bench(tag("timer"), call("a"))
+    bench.engine.timers.wake("flow")
+    step, failures = commit.step, iter(range(3))
+
+    def broken(*arguments):
+        return step(*arguments) if next(failures, None) is None else 1 / 0
+
+    with monkeypatch.context() as patching:
+        patching.setattr(commit, "step", broken)
+        assert bench.worker().round(4) == []
+    [letter] = bench.engine.dead_letters.list()
+    bench.engine.dead_letters.requeue(letter.id)
+    assert [flight.key[0] for flight in bench.worker().round(4)] == [letter.instance_id]
