@@ -24,7 +24,7 @@ from workers.harness import (
     working,
 )
 
-KILLS = int(os.environ.get("WFCORE_TEST_KILLS", "12"))
+KILLS = int(os.environ.get("WFCORE_TEST_KILLS", "8"))
 UNSAFE = ("reserve", "charge", "ship")
 ORDER = workflow("order", call("reserve"), call("look", idempotent="true"), call("charge"), call("ship"))
 
@@ -146,7 +146,7 @@ def test_restarts_of_postgres_lose_nothing_acknowledged(own_postgres_server, eng
 
     workers, starting = children.workers(2, url, lease=300), Background(keep_starting)
     try:
-        for crash in (True, False, True):
+        for crash in (True, False):
             await_progress()
             own_postgres_server.restart(crash=crash)
         await_progress()

@@ -60,15 +60,18 @@ def test_at_the_limit_of_hung_threads_the_worker_drains_and_raises(sqlite_url, e
 def test_the_process_exits_despite_abandoned_handlers(sqlite_url):
     script = """
 import asyncio
+async def hangs_on_a_thread():
+    await asyncio.to_thread(time.sleep, 3600)
 async def blocks_its_loop():
+    await asyncio.sleep(0.05)
     time.sleep(3600)
-handlers = {"plain": lambda: time.sleep(3600), "blocks": blocks_its_loop}
+handlers = {"plain": lambda: time.sleep(3600), "thread": hangs_on_a_thread, "blocks": blocks_its_loop}
 engine = Engine(sys.argv[1], workflows=[workflow(h, call("a", h, timeout="0.2")) for h in handlers], handlers=handlers)
 for name in handlers:
     engine.start(name)
 print(engine.run_due(), *[entry.code for entry in engine.reviews.list()])
 """
-    assert run_script(script, sqlite_url) == "2 timeout timeout\n"
+    assert run_script(script, sqlite_url) == "3 timeout timeout timeout\n"
 
 
 @pytest.mark.parametrize("seconds", [3600, 3601])
@@ -131,6 +134,39 @@ def test_an_async_handler_never_begins_after_its_timeout(sqlite_url, engine_on):
         [late] = until(lambda: engine.reviews.get(entry.id).late_results)
     assert not begun
     assert "Nothing was done" in late
+
+
+def test_an_async_handler_gets_results_and_errors_from_threads(sqlite_url, engine_on):
+    async def converts():
+        with pytest.raises(ValueError, match="ten"):
+            await asyncio.to_thread(int, "ten")
+        return {"number": await asyncio.to_thread(int, "ff", base=16)}
+
+    engine = engine_on(sqlite_url, QUICK, handlers={"mark": converts})
+    instance_id = engine.start("quick")
+    engine.run_due()
+    assert engine.instance(instance_id).context["number"] == 255
+
+
+def test_closing_lets_a_cancelled_handler_clean_up(sqlite_url, engine_on):
+    clock, begun, cleaned = Clock(), threading.Event(), threading.Event()
+
+    async def waits():
+        try:
+            begun.set()
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.1)
+            cleaned.set()
+
+    engine = engine_on(sqlite_url, HANGS_LONG, handlers={"gated": waits}, clock=clock)
+    engine.start("hangs")
+    running = Background(engine.run_due)
+    assert begun.wait(PATIENCE)
+    clock.advance(3601)
+    running.result()
+    engine.close()
+    assert cleaned.wait(PATIENCE)
 
 
 def test_a_slow_action_holds_up_no_other_outcome(db_url, engine_on, world):

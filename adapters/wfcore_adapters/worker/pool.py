@@ -15,6 +15,8 @@ from wfcore_adapters.worker.performers import Performers
 if TYPE_CHECKING:
     import asyncio
 
+    from wfcore_adapters.worker.event_loop import OwnLoop
+
 _IDLE_SECONDS = 30
 _CLOSING_SECONDS = 2  # A handler can block its event loop for good.
 
@@ -38,7 +40,7 @@ class Pool:
         self._dismissed: SimpleQueue[threading.Thread] = SimpleQueue()
         self._lock = threading.Lock()
         self._closed = False
-        self._own: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._own: OwnLoop | None = None
         self._tasks: dict[Flight, asyncio.Task[Outcome]] = {}  # A loop holds its tasks only weakly.
 
     def launch(self, flights: list[Flight]) -> list[Flight]:
@@ -79,9 +81,7 @@ class Pool:
             for _ in range(spare):
                 self._dismissed.get(timeout=_CLOSING_SECONDS).join(_CLOSING_SECONDS)
         if self._own:
-            (loop, thread), self._own = self._own, None
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join(_CLOSING_SECONDS)
+            self._own.close(_CLOSING_SECONDS)
 
     # Threads
 
@@ -116,8 +116,11 @@ class Pool:
     def _loop(self) -> "asyncio.AbstractEventLoop":
         if self.host_loop:
             return self.host_loop
-        self._own = self._own or _start_loop()
-        return self._own[0]
+        if self._own is None:
+            from wfcore_adapters.worker.event_loop import OwnLoop  # Importing asyncio is slow.
+
+            self._own = OwnLoop()
+        return self._own.loop
 
     def _create_tasks(self, flights: list[Flight]) -> None:
         import asyncio
@@ -139,21 +142,3 @@ class Pool:
         else:
             outcome = task.result()
         self._report(Report(flight, outcome))
-
-
-def _start_loop() -> "tuple[asyncio.AbstractEventLoop, threading.Thread]":
-    import asyncio
-
-    loop = asyncio.new_event_loop()
-
-    def run() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop):  # It lets the tasks that are left clean up.
-            loop.run_forever()
-
-    thread = threading.Thread(target=run, name="wfcore-async", daemon=True)
-    try:
-        thread.start()
-    except RuntimeError:
-        loop.close()
-        raise
-    return loop, thread
