@@ -34,7 +34,7 @@ def timeline(records: Iterable[Record], *, since: datetime | None = None) -> str
         for record in records
         if record.kind not in _CONTAINERS or record.message != STANDARD_MESSAGES[record.kind]
     ]
-    return "\n".join(_aligned(rows))
+    return "\n".join(aligned(rows))
 
 
 def printable(text: str) -> str:
@@ -75,7 +75,7 @@ def _width(text: str) -> int:
     return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in visible)
 
 
-def _aligned(rows: Sequence[tuple[str, ...]]) -> Iterable[str]:
+def aligned(rows: Sequence[tuple[str, ...]]) -> Iterable[str]:
     widths = [min(max(map(_width, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (cell + " " * (width - _width(cell)) for cell, width in zip(row[:-1], widths, strict=False))

@@ -9,8 +9,7 @@ import attrs
 import click
 
 from wfcore.json_text import to_json
-from wfcore.timeline import _aligned as aligned
-from wfcore.timeline import printable
+from wfcore.timeline import aligned, printable
 from wfcore.times import iso_text
 from wfcore.values import Value
 
