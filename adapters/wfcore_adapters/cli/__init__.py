@@ -56,7 +56,9 @@ class _Main(Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly.
-        except (WfcoreError, OSError) as error:
+        except OSError as error:
+            raise Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
+        except WfcoreError as error:
             raise Failure(str(error)) from None
 
 

@@ -1,6 +1,7 @@
 """What people type: text, JSON and `name=value`, and the options that several commands have."""
 
 import getpass
+import json
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ class _Typed(click.ParamType):  # type: ignore[type-arg]  # It is generic only i
         try:
             return self._read(value)
         except UnicodeError:
-            self.fail("it is not UTF-8 text", param, ctx)
+            self.fail("it is not UTF-8 text; type or save it as UTF-8", param, ctx)
         except OSError as error:
             self.fail(f"{error.filename!r}: {error.strerror}", param, ctx)
         except ValueError as error:
@@ -55,7 +56,7 @@ def _json(typed: str) -> Value:
         content = stream.read(_LARGEST_FILE + 1)
     if len(content) > _LARGEST_FILE:
         raise BadValue(f"{name}: {too_large(DEFAULT_LIMITS)}")
-    return from_json(content, name)
+    return from_json(content.decode(json.detect_encoding(content)), name)
 
 
 def _object(typed: str) -> Value:

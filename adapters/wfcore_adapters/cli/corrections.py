@@ -22,13 +22,15 @@ def _with_change(holder: Value, path: list[str], pair: Pair) -> Variables:
     key, *rest = path
     if not isinstance(holder, dict):
         raise InvalidInput(f"--set {pair.name}: {kind_of(holder)} has no key {key!r}")
-    # A mistyped name would send the task again uncorrected, so a new one has to be asked for.
-    if key not in holder and (rest or not pair.exact):
-        advice = did_you_mean(key, holder) or "."
-        raise InvalidInput(f"the task sees no {key!r}{advice} To add it, write --set '{pair.name}:=JSON'")
+    if key not in holder:
+        hint = did_you_mean(key, holder)
+        if rest:
+            raise InvalidInput(f"the task sees no {key!r}{hint}")
+        if hint and not pair.exact:  # A mistyped name would send the task again uncorrected.
+            raise InvalidInput(f"the task sees no {key!r}{hint} To add it, write --set '{pair.name}:=JSON'")
     if rest:
         return holder | {key: _with_change(holder[key], rest, pair)}
     try:
-        return holder | {key: pair.value if pair.exact else corrected(pair.name, pair.value, holder[key])}
+        return holder | {key: pair.value if pair.exact else corrected(pair.name, pair.value, holder.get(key))}
     except BadValue as problem:
         raise InvalidInput(f"{problem}. For another type, write --set '{pair.name}:=JSON'") from None

@@ -1,6 +1,8 @@
 """Commands on workflow files."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -12,7 +14,7 @@ from wfcore.values import Variables
 from wfcore_adapters import ConfigurationError
 from wfcore_adapters.cli.arguments import PATH, TEXT, json_option
 from wfcore_adapters.cli.base import Command
-from wfcore_adapters.cli.engines import checking_engine, names_file, open_engine, read_flow
+from wfcore_adapters.cli.engines import checking_engine, has_app, names_file, open_engine, read_flow
 from wfcore_adapters.cli.output import Failure, counted, report, say_block, say_json, tell
 
 _PROBLEM = re.compile(r"(.*?):(?:(\d+):(\d+):)? (.*)")
@@ -28,19 +30,26 @@ def validate(ctx: click.Context, paths: tuple[str, ...], as_json: bool) -> None:
     Prints every problem as file:line:column: problem. With --app, it also checks the app's own workflows, and
     that each <param> fits its handler.
     """
-    if not paths and "wfcore.app" not in ctx.meta:
+    if not paths and not has_app():
         raise click.UsageError("Name a file or a folder, or give --app.")
-    engine = checking_engine()
     problems: list[str] = []
     valid = 0
-    for path in paths:
-        try:
-            valid += len(engine.validate(Path(path)))
-        except ConfigurationError as error:
-            problems += str(error).split("\n")
+    with _collecting(problems):  # An app checks its own workflows as it loads.
+        engine = checking_engine()
+        for path in paths:
+            with _collecting(problems):
+                valid += len(engine.validate(Path(path)))
     fine = f"No problems in {counted(valid, 'workflow') if paths else 'the workflows of the app'}."
     report(as_json, [_located(problem) for problem in problems], *(problems or [fine]))
     ctx.exit(1 if problems else 0)
+
+
+@contextmanager
+def _collecting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except ConfigurationError as error:
+        problems += str(error).split("\n")
 
 
 def _located(problem: str) -> Variables:

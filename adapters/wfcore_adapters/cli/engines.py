@@ -12,7 +12,7 @@ import click
 from wfcore import Definition
 from wfcore.masking import Masker
 from wfcore_adapters import ConfigurationError, Engine, Store, WfcoreError
-from wfcore_adapters.cli.output import tell
+from wfcore_adapters.cli.output import Failure, tell
 from wfcore_adapters.stores import MemoryStore, open_store
 from wfcore_adapters.stores.sqlite import SqliteStore
 
@@ -22,12 +22,23 @@ _SCHEME = re.compile(r"\s*[A-Za-z][A-Za-z0-9+]+:|.*://")
 
 def open_engine(*, create: bool = False) -> Engine:
     """It is closed when the command ends. Without `create`, a missing SQLite file reads as empty."""
-    return click.get_current_context().with_resource(_app() or Engine(_store(create)))
+    ctx = click.get_current_context()
+    engine = ctx.with_resource(_app() or Engine(_store()))
+    if not create and isinstance(engine._runtime.store, SqliteStore):
+        path = Path(engine._runtime.store.path)
+        if path.parent.is_dir() and not path.exists():
+            tell(f"There is no database at {path} yet.")
+            return ctx.with_resource(Engine(MemoryStore()))
+    return engine
 
 
 def checking_engine() -> Engine:
     """For work on files alone. It has the handlers and limits of `--app`, if that is given."""
     return click.get_current_context().with_resource(_app() or Engine(MemoryStore()))
+
+
+def has_app() -> bool:
+    return "wfcore.app" in click.get_current_context().meta
 
 
 def names_file(flow: str) -> bool:
@@ -41,15 +52,9 @@ def read_flow(engine: Engine, path: str) -> Definition:
     return engine.validate(Path(path))[0]
 
 
-def _store(create: bool) -> Store:
+def _store() -> Store:
     given = click.get_current_context().meta.get("wfcore.db") or os.environ.get("WFCORE_DB") or "wfcore.db"
-    store = open_store(given) if _SCHEME.match(given) else SqliteStore(os.path.expanduser(given))
-    if isinstance(store, SqliteStore) and not create:
-        path = Path(store.path)
-        if path.parent.is_dir() and not path.exists():
-            tell(f"There is no database at {path} yet. Name another with --db or WFCORE_DB.")
-            return MemoryStore()
-    return store
+    return open_store(given) if _SCHEME.match(given) else SqliteStore(os.path.expanduser(given))
 
 
 def _app() -> Engine | None:
@@ -69,9 +74,9 @@ def _app() -> Engine | None:
     except WfcoreError:
         raise
     except Exception as error:
-        raise ConfigurationError(f"--app {name} cannot be loaded: {_cause(error)}") from None
+        raise Failure(f"--app {name} cannot be loaded: {_cause(error)}") from None
     if not isinstance(engine, Engine):
-        raise ConfigurationError(f"--app {name} is of type {type(engine).__name__}, not an Engine")
+        raise Failure(f"--app {name} is of type {type(engine).__name__}, not an Engine")
     return engine
 
 

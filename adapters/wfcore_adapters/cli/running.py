@@ -33,9 +33,9 @@ class _Halt(NamedTuple):
 @json_option
 @click.pass_context
 def run(ctx: click.Context, /, as_json: bool, **given: Any) -> None:
-    """Deploy and start a workflow, and work until it ends or needs a person.
+    """Start a workflow, and work until it ends or needs a person.
 
-    WORKFLOW is a file, or a deployed workflow's id. Whatever else is due in the database is done too. Exits
+    WORKFLOW is a file to deploy, or a deployed workflow's id. Whatever else is due in the database is done too. Exits
     with 1 if the instance has failed, was cancelled, needs a review or cannot go on.
     """
     engine, instance_id = started(**given)

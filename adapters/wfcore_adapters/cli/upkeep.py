@@ -8,7 +8,7 @@ from wfcore_adapters import NotFound
 from wfcore_adapters.api.timers import TimerInfo
 from wfcore_adapters.cli.arguments import DURATION, actor_option, json_option, limit_option
 from wfcore_adapters.cli.base import Command, ListingGroup
-from wfcore_adapters.cli.engines import open_engine
+from wfcore_adapters.cli.engines import has_app, open_engine
 from wfcore_adapters.cli.output import cell, counted, listing, plain, report
 
 _workflow_argument = click.argument("workflow")
@@ -36,7 +36,7 @@ def list_timers(as_json: bool) -> None:
 @json_option
 def wake(workflow: str, actor: str, as_json: bool) -> None:
     """Have a worker start one run now, even of a paused timer."""
-    _report_timer(open_engine().timers.wake(workflow, actor=actor), as_json)
+    _report_timer(open_engine(create=has_app()).timers.wake(workflow, actor=actor), as_json)
 
 
 @timers.command("pause")
@@ -44,7 +44,7 @@ def wake(workflow: str, actor: str, as_json: bool) -> None:
 @json_option
 def pause_timer(workflow: str, as_json: bool) -> None:
     """Start no further runs."""
-    _report_timer(open_engine().timers.pause(workflow), as_json)
+    _report_timer(open_engine(create=has_app()).timers.pause(workflow), as_json)
 
 
 @timers.command("resume")
@@ -52,7 +52,7 @@ def pause_timer(workflow: str, as_json: bool) -> None:
 @json_option
 def resume_timer(workflow: str, as_json: bool) -> None:
     """Start runs again."""
-    _report_timer(open_engine().timers.resume(workflow), as_json)
+    _report_timer(open_engine(create=has_app()).timers.resume(workflow), as_json)
 
 
 def _report_timer(timer: TimerInfo, as_json: bool) -> None:
@@ -98,7 +98,7 @@ def resume_queue(name: str, as_json: bool) -> None:
 
 @click.group("dead-letters", cls=ListingGroup)
 def dead_letters() -> None:
-    """List, requeue and remove work that the engine cannot process."""
+    """List, requeue and remove what cannot be processed."""
 
 
 @dead_letters.command("list")
