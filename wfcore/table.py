@@ -2,6 +2,7 @@
 
 Keys fall into pages of 32, and pages into branches of 32. A new version shares every page that it did
 not change, so a store finds what to write by identity, and a search reuses each page's earlier answer.
+Most tables never outgrow one page's worth of entries, and until then a table is just a dict that is copied.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,6 +14,7 @@ Rank: TypeAlias = tuple[int, int]
 
 _PAGE_BITS = 5
 _BRANCH_BITS = 10
+_FEW = 32
 
 
 class _Node:
@@ -27,11 +29,18 @@ _NOTHING = _Node({})
 
 
 class PagedTable(Generic[V]):
-    __slots__ = ("_root", "_size")
+    __slots__ = ("_few", "_size", "_tree")
 
-    def __init__(self, root: _Node = _NOTHING, size: int = 0) -> None:
-        self._root = root
-        self._size = size
+    def __init__(self, few: dict[int, V] | None, tree: _Node | None = None, size: int = 0) -> None:
+        self._few = few
+        self._tree = tree
+        self._size = size if few is None else len(few)
+
+    @property
+    def _root(self) -> _Node:
+        if self._tree is None:
+            self._tree = _NO_PAGES.updated(self._few or {})._root
+        return self._tree
 
     def __len__(self) -> int:
         return self._size
@@ -43,22 +52,26 @@ class PagedTable(Generic[V]):
         return f"PagedTable({dict(self.items())!r})"
 
     def __getitem__(self, key: int) -> V:
+        if self._few is not None:
+            return self._few[key]
         value: V = self._root.entries[key >> _BRANCH_BITS].entries[key >> _PAGE_BITS].entries[key]
         return value
 
     def get(self, key: int) -> V | None:
-        return self.page(key >> _PAGE_BITS).get(key)
+        return (self.page(key >> _PAGE_BITS) if self._few is None else self._few).get(key)
 
     def page(self, number: int) -> Mapping[int, V]:
         branch: _Node = self._root.entries.get(number >> _PAGE_BITS, _NOTHING)
         page: _Node = branch.entries.get(number, _NOTHING)
         return page.entries
 
-    def items(self) -> Iterator[tuple[int, V]]:
+    def items(self) -> Iterable[tuple[int, V]]:
         """In key order."""
-        for _, branch in sorted(self._root.entries.items()):
-            for _, page in sorted(branch.entries.items()):
-                yield from sorted(page.entries.items())
+        if self._few is not None:
+            return sorted(self._few.items())
+        branches = (branch.entries for _, branch in sorted(self._root.entries.items()))
+        pages = (page.entries for branch in branches for _, page in sorted(branch.items()))
+        return (entry for page in pages for entry in sorted(page.items()))
 
     def between(self, first: int, end: int, *, descending: bool = False) -> Iterator[tuple[int, V]]:
         """The entries with `first <= key < end`, in key order."""
@@ -71,6 +84,11 @@ class PagedTable(Generic[V]):
                     yield from (entry for entry in entries if first <= entry[0] < end)
 
     def updated(self, put: Mapping[int, V], removed: Iterable[int] = ()) -> "PagedTable[V]":
+        if self._few is not None and self._size + len(put) <= _FEW:
+            few = {**self._few, **put}
+            for key in removed:
+                few.pop(key, None)
+            return PagedTable(few) if put or len(few) < self._size else self
         pages: dict[int, dict[int, V]] = {}
         for key, value in put.items():
             if (number := key >> _PAGE_BITS) not in pages:
@@ -95,15 +113,20 @@ class PagedTable(Generic[V]):
         for parent, branch in branches.items():
             if branch:
                 root[parent] = _Node(branch)
-        return PagedTable(_Node(root), size)
+        return PagedTable(None, _Node(root), size) if size else EMPTY
 
     def pages_changed_since(self, earlier: "PagedTable[V]") -> Iterator[int]:
-        for old, new in _differing(earlier._root, self._root).values():
-            yield from _differing(old, new)
+        for branches in _differing(earlier._root, self._root).values() if self is not earlier else ():
+            for number, (old, new) in _differing(*branches).items():
+                # The pages of a table with few entries are made on demand, so only their values are shared.
+                if old.entries.keys() != new.entries.keys() or any(
+                    old.entries[key] is not value for key, value in new.entries.items()
+                ):
+                    yield number
 
     def least(self, measure: Callable[[V], int | None]) -> Rank | None:
         """The smallest measure and its key. `measure` must be a fixed function, since it keys the memo."""
-        return _least(self._root, measure, 2) if self._size else None
+        return _least(self._root, measure, 2) if self._few is None else _least_among(self._few, measure)
 
     def first_named(self, index: Callable[[V], tuple[str, int] | None], name: str) -> int | None:
         """The key of the lowest-ranked value that the fixed function `index` gives this name."""
@@ -128,16 +151,26 @@ def _differing(old: _Node, new: _Node) -> dict[int, tuple[_Node, _Node]]:
 
 
 def _least(node: _Node, measure: Callable[[Any], int | None], height: int) -> Rank | None:
-    least: Rank | None = node.memo.get(measure)
-    if least is None and measure not in node.memo:
-        for key, below in node.entries.items():
-            if height:
-                rank = _least(below, measure, height - 1)
-            else:
-                rank = None if (amount := measure(below)) is None else (amount, key)
-            if rank is not None and (least is None or rank < least):
-                least = rank
-        node.memo[measure] = least
+    if measure not in node.memo:
+        if height:
+            # Nearly all nodes below have their answer, and fetching it here saves a call for each.
+            ranks = [
+                below.memo[measure] if measure in below.memo else _least(below, measure, height - 1)
+                for below in node.entries.values()
+            ]
+            node.memo[measure] = min(filter(None, ranks), default=None)
+        else:
+            node.memo[measure] = _least_among(node.entries, measure)
+    least: Rank | None = node.memo[measure]
+    return least
+
+
+def _least_among(entries: dict[int, V], measure: Callable[[V], int | None]) -> Rank | None:
+    least = None
+    for key, value in entries.items():
+        amount = measure(value)
+        if amount is not None and (least is None or (amount, key) < least):
+            least = (amount, key)
     return least
 
 
@@ -157,4 +190,5 @@ def _names_in_branch(branch: _Node, index: Callable[[Any], tuple[str, int] | Non
     return names
 
 
-EMPTY: PagedTable[Any] = PagedTable()
+_NO_PAGES: PagedTable[Any] = PagedTable(None, _NOTHING)
+EMPTY: PagedTable[Any] = PagedTable({}, _NOTHING)

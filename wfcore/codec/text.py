@@ -8,7 +8,10 @@ an object with such a key or one that looks like a tag.
 import json
 import re
 from decimal import Decimal
+from functools import partial
 from typing import Any
+
+import orjson
 
 _TAG = "$wf."
 _QUOTED_TAG = '"$wf.'
@@ -38,23 +41,23 @@ _TAGGED = json.JSONDecoder(parse_constant=_refuse_constant, object_hook=_untag)
 
 def encode(data: Any) -> str:
     """Nearly all data needs no tag, or only those of decimals, and is written without a walk in Python."""
-    decimals = 0
+    decimals: list[Decimal] = []
     try:
-        text = _ENCODER.encode(data)
-    except TypeError:
-
-        def tag(number: Decimal) -> dict[str, str]:
-            nonlocal decimals
-            decimals += 1
-            return {"$wf.decimal": Decimal.__str__(number)}
-
-        text = json.dumps(data, ensure_ascii=False, check_circular=False, separators=(",", ":"), default=tag)
-    if text.count(_QUOTED_TAG) == decimals and (text.isascii() or not _SURROGATE.search(text)):
-        return text
+        text = orjson.dumps(data, partial(_tag_decimal, decimals)).decode()
+        if text.count(_QUOTED_TAG) == len(decimals):
+            return text
+    except orjson.JSONEncodeError:  # It has no way to write surrogates, or integers beyond 64 bits.
+        pass
     return _ENCODER.encode(_tagged(data))
 
 
+def _tag_decimal(seen: list[Decimal], number: Decimal) -> dict[str, str]:
+    seen.append(number)
+    return {"$wf.decimal": Decimal.__str__(number)}
+
+
 def decode(text: str) -> Any:
+    """Not by orjson, which would read a large integer as a float."""
     return (_TAGGED if _QUOTED_TAG in text else _PLAIN).decode(text)
 
 
