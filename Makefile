@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: xsd demo test lint
+.PHONY: xsd demo test lint bench bench-all
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -27,3 +27,16 @@ lint: $(VENV)/installed-dev
 
 xsd: $(VENV)/installed
 	$(BIN)/python -c 'from wfcore.parsing.schema import xsd; print(xsd(), end="")' > wfcore/workflow.xsd
+
+.venv-peers/installed: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: $(VENV)/installed-dev .venv-peers/installed
+	$(BIN)/python -m benchmarks.peers $(CURDIR)/.venv-peers/bin/python
+
+bench-all: bench
+	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.width
+	$(BIN)/python -m benchmarks.console
