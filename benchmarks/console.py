@@ -1,28 +1,26 @@
 """How long the console's pages take on a large database.
 
-    python benchmarks/console.py [--db URL] [--instances N] [--entries N] [--items N]
+    python -m benchmarks.console [--db URL] [--instances N] [--entries N] [--items N]
 
 Each figure is the median of whole requests to the WSGI app, without a network. `--db` must be empty.
 The exit status is 1 if a list page misses the target.
 """
 
 import argparse
-import statistics
 import sys
-import tempfile
-import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from flask.testing import FlaskClient
 
+from benchmarks.measuring import duration, heading, require, row, sqlite_url, typical
 from wfcore_adapters import Engine
 from wfcore_adapters.console import User, create_app
 
-TARGET_MS = 100
+TARGET = 0.1
 ROLES = ["fulfilment", "accounting", "purchasing"]
 CAUSES = 60
 BATCH = 1000
+COLUMNS = ("page", "median", "size")
 
 DONE = b'<workflow id="done"><task type="set_var" id="mark"><var name="seen">yes</var></task></workflow>'
 APPROVAL = b"""<workflow id="approval">
@@ -35,6 +33,9 @@ ITEMS = b"""<workflow id="items"><review owner="fulfilment"/>
   <task type="for_each" id="each" items="rows">
     <task type="fail" id="check" when="each_index == last"><message>A bad row</message></task>
   </task>
+</workflow>"""
+WIDE = b"""<workflow id="wide">
+  <task type="for_each" id="each" items="rows" concurrency="100000"><task type="wait" id="rest" for="30d"/></task>
 </workflow>"""
 
 
@@ -69,15 +70,10 @@ def fill(engine: Engine, clock: Clock, instances: int, entries: int) -> None:
 
 
 def measure(client: FlaskClient, name: str, address: str, rounds: int) -> float:
-    times = []
-    for _ in range(rounds + 1):
-        began = time.perf_counter()
-        response = client.get(address)
-        times.append((time.perf_counter() - began) * 1000)
-        if response.status_code != 200:
-            sys.exit(f"{address} answered {response.status}")
-    median = statistics.median(times[1:])  # The first request compiles the templates.
-    print(f"{name:<48}{median:8.1f} ms{len(response.data) / 1000:8.0f} kB", flush=True)
+    first = client.get(address)  # It also compiles the templates.
+    require(first.status_code == 200, f"{address} answered {first.status}")
+    median = typical(lambda: client.get(address), rounds)
+    row(name, duration(median), f"{len(first.data) / 1000:.0f} kB")
     return median
 
 
@@ -117,7 +113,11 @@ def large_pages(engine: Engine, items: int) -> dict[str, str]:
         engine.run_due()
         (entry,) = engine.reviews.list(instance_id=instance_id)
         pages |= {f"instance: {name}": f"/instances/{instance_id}", f"entry: {name}": f"/reviews/{entry.id}"}
-    return pages
+    waiting = engine.start("wide", {"rows": list(range(items))})
+    engine.run_due()
+    return pages | {
+        f"instance: {len(engine.instance(waiting).tasks):,} items waiting": f"/instances/{waiting}"
+    }
 
 
 def main() -> int:
@@ -129,18 +129,18 @@ def main() -> int:
     options = parser.parse_args()
     failing = [FAILING.format(cause, ROLES[cause % len(ROLES)]).encode() for cause in range(CAUSES)]
     clock, user = Clock(), User("user:1", [*ROLES, "operator"])
-    with tempfile.TemporaryDirectory() as folder:
-        url = options.db or f"sqlite:///{Path(folder) / 'console.db'}"
-        with Engine(url, workflows=[DONE, APPROVAL, ITEMS, *failing], clock=clock) as engine:
-            fill(engine, clock, options.instances, options.entries)
-            instances = sum(sum(counts.values()) for counts in engine.overview().counts.values())
-            print(f"{instances:,} instances; entries: {engine.reviews.counts(actor=user.actor)}")
-            client = create_app(engine, authenticate=lambda _: user).test_client()
-            slowest = max(measure(client, *page, rounds=15) for page in list_pages(engine).items())
-            print(f"The slowest list page takes {slowest:.0f} ms; the target is {TARGET_MS} ms.\n")
-            for page in large_pages(engine, options.items).items():
-                measure(client, *page, rounds=5)
-    return int(slowest > TARGET_MS)
+    workflows = [DONE, APPROVAL, ITEMS, WIDE, *failing]
+    with sqlite_url() as url, Engine(options.db or url, workflows=workflows, clock=clock) as engine:
+        fill(engine, clock, options.instances, options.entries)
+        instances = sum(sum(counts.values()) for counts in engine.overview().counts.values())
+        client = create_app(engine, authenticate=lambda _: user).test_client()
+        heading(f"{instances:,} instances, {engine.reviews.counts()['open']:,} open entries", COLUMNS)
+        slowest = max(measure(client, *page, rounds=15) for page in list_pages(engine).items())
+        heading("One large instance", COLUMNS)
+        for page in large_pages(engine, options.items).items():
+            measure(client, *page, rounds=5)
+    print(f"\nThe slowest list page takes {duration(slowest)}; the target is {duration(TARGET)}.")
+    return int(slowest > TARGET)
 
 
 if __name__ == "__main__":
