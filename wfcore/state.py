@@ -46,6 +46,7 @@ class Trial:
 
     key: int = 0  # The idempotency key derives from this.
     digest: str = ""  # Of what was last sent under that key.
+    rendered_at: Micros = 0  # When that was.
     corrections: int | None = 0  # The instance's count at that time; None after a restart.
     attempt: int = 1
     retries: dict[str, int] = Factory(dict)  # Spent, per block.
@@ -112,6 +113,7 @@ class Frame:
     carried: dict[str, Trial] | None = None  # In a restarting sequence: the trials of the other tasks.
     undo: Undo | None = None
     errors: int = 0  # In an item: how many of its tasks are in error.
+    streak: int = 0  # In an item: the number of the streak of errors in which it was last counted.
     withdrawn: bool = False
     # What belongs to its current task.
     trial: Trial | None = None
@@ -132,9 +134,9 @@ class Frame:
     def copy(self) -> "Frame":
         return Frame(
             self.id, self.parent, self.task, self.phase, self.item, self.scope, self.last_step,
-            self.variables, self.sealed, self.carried, self.undo, self.errors, self.withdrawn, self.trial,
-            self.data, self.first, self.count, self.live, self.ending, self.due, self.action,
-            self.timeout_at, self.signal,
+            self.variables, self.sealed, self.carried, self.undo, self.errors, self.streak,
+            self.withdrawn, self.trial, self.data, self.first, self.count, self.live, self.ending, self.due,
+            self.action, self.timeout_at, self.signal,
         )  # fmt: skip
 
 

@@ -161,7 +161,6 @@ class Run:
     def leave(self, frame: Frame) -> None:
         """Finishes a task that holds others."""
         self.log(Kind.LEFT, frame)
-        frame.first = frame.count = 0
         self.advance(frame)
 
     def settle(self, frame: Frame) -> None:
@@ -172,13 +171,16 @@ class Run:
             if trial.entry:
                 self.effects.append(UpdateReviewEntry(trial.entry, "succeeded"))
             if frame.carried is not None:
-                again = Trial(trial.key, trial.digest, None, trial.attempt + 1, trial.retries)
+                again = Trial(
+                    trial.key, trial.digest, trial.rendered_at, None, trial.attempt + 1, trial.retries
+                )
                 frame.carried = {**frame.carried, frame.task: again}
 
     def advance(self, frame: Frame) -> None:
         if frame.trial is not None:
             self.settle(frame)
         frame.data = frame.due = None
+        frame.first = frame.count = 0
         successor = self.definition.successors.get(frame.task)
         if successor is None or frame.withdrawn:
             frame.phase = Phase.ENDED
@@ -219,7 +221,7 @@ class Run:
             scope = next((scope for scope in chain if name in self._variables(scope)), frame.scope)
             by_scope.setdefault(scope, {})[name] = value
             if scope != CONTEXT:
-                size_of(value, self.definition.limits)
+                size_of([value], self.definition.limits)
         for scope, own in by_scope.items():
             if own:
                 self._write(scope, own, True)

@@ -27,7 +27,7 @@ from wfcore.review.commands import (
 )
 from wfcore.review.entry import EntryStatus, LogLine, Resolution, ReviewEntry
 from wfcore.state import State
-from wfcore.values import Variables, to_value
+from wfcore.values import BadValue, Variables, to_value
 
 _LONGEST_NOTE = 10_000
 
@@ -77,8 +77,11 @@ def decide(
             for name, value in new.items()
         }
         details["version"] = changes["version"] = current.version
-    elif isinstance(command, Confirm) and command.outputs and event:
-        details["outputs"] = to_value(command.outputs, "outputs", current.limits)
+    elif isinstance(command, Confirm) and command.outputs:
+        try:  # On an entry that was left behind they go to the log alone, so no step has checked them.
+            details["outputs"] = to_value(command.outputs, "outputs", current.limits)
+        except BadValue as problem:
+            return Failure(str(problem))
     changes |= {
         name: hide.text(changes[name]) for name in changes.keys() & {"state", "target_id", "next_step"}
     }
@@ -107,8 +110,6 @@ def _incomplete(entry: ReviewEntry, command: Command) -> str | None:
             return "a handover must name the new owner"
         case Note(state=None, target_id=None, next_step=None) if not command.note.strip():
             return "the note is empty"
-        case Confirm() if command.outputs and entry.left_behind:
-            return "the workflow has gone on without this task, so it can take no outputs"
     return None
 
 

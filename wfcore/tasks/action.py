@@ -100,7 +100,7 @@ class ActionTask(Task):
         except ExpressionError as problem:
             self._failed(run, frame, errors.error_from(run, problem))
             return
-        action, number, key = attempts.ask(run, frame, request)
+        action, number, key = attempts.ask(run, frame, request, self.render)
         run.effects.append(
             self.effect((action, self.id, frame.item, number, key, self._timeout, self.queue), request)
         )

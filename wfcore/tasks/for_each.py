@@ -14,9 +14,12 @@ from wfcore.parsing.xml import Element
 from wfcore.state import Frame
 from wfcore.values import Value, kind_of, size_of
 
+# Each result counts as null from the start, since that is what a discarded item leaves.
+_SIZE_OF_NO_RESULT = size_of([None])
+
 
 class ForEach(Task):
-    """Its notes count the items `started`, those `parked` in error, and the `streak` of parked ones."""
+    """Its notes count the items `started`, those `parked` in error, those `in_a_row`, and number that `streak`."""
 
     type = "for_each"
     shape = TASK.extended("items as? concurrency? collect? pause_after?", task=SOME_TASKS)
@@ -49,10 +52,11 @@ class ForEach(Task):
         if type(elements) is not list:
             raise ExpressionError(f"items must be a list, but {self.items.source} is {kind_of(elements)}")
         size_of(elements, run.definition.limits)
+        size = size_of([None] * len(elements), run.definition.limits) if self.collect else 0
         run.log(Kind.ENTERED, frame, f"{len(elements):,} item{'' if len(elements) == 1 else 's'}")
         run.reserve(frame, len(elements))
         run.items = run.items.updated(dict(enumerate(elements, frame.first)))
-        frame.data = {"started": 0, "parked": 0, "streak": 0, "size": 0}
+        frame.data = {"started": 0, "parked": 0, "in_a_row": 0, "streak": 1, "size": size}
         self.proceed(run, frame)
 
     def proceed(self, run: Run, frame: Frame) -> None:
@@ -63,7 +67,7 @@ class ForEach(Task):
                 self._finish(run, frame)
             return
         free = self.concurrency - (frame.live - notes["parked"])
-        paused = notes["streak"] >= self.pause_after and frame.live
+        paused = notes["in_a_row"] >= self.pause_after and frame.live
         if free <= 0 or paused or (run.timer and run.timer.halted):
             return
         frame.data = {**notes, "started": index + 1}
@@ -75,17 +79,21 @@ class ForEach(Task):
         run.items = run.items.updated({}, [item.id])
 
     def child_ended(self, run: Run, frame: Frame, child: Frame) -> None:
-        frame.data = {**frame.notes, "streak": 0}
+        _end_streak(frame)
         run.nudge(frame)
 
     def child_in_error(self, run: Run, frame: Frame, child: Frame, change: int, by_reviewer: bool) -> None:
         parked = bool(child.errors + change) - bool(child.errors)
         child.errors += change
         notes = frame.notes
-        streak = 0 if by_reviewer else notes["streak"] + max(parked, 0)
-        frame.data = {**notes, "parked": notes["parked"] + parked, "streak": streak}
-        if parked > 0 and streak == self.pause_after and notes["started"] < frame.count:
-            run.log(Kind.NOTE, frame, f"Paused: {streak} items in a row fell into error")
+        frame.data = {**notes, "parked": notes["parked"] + parked}
+        if parked > 0 and child.streak != notes["streak"]:
+            child.streak, in_a_row = notes["streak"], notes["in_a_row"] + 1
+            frame.data = {**frame.notes, "in_a_row": in_a_row}
+            if in_a_row == self.pause_after and notes["started"] < frame.count:
+                run.log(Kind.NOTE, frame, f"Paused: {in_a_row} items in a row fell into error")
+        elif by_reviewer and child.streak == notes["streak"]:
+            _end_streak(frame)
         run.nudge(frame)
 
     def on_dropped(self, run: Run, frame: Frame) -> None:
@@ -104,6 +112,11 @@ class ForEach(Task):
         return found
 
 
+def _end_streak(loop: Frame) -> None:
+    if loop.notes["in_a_row"]:
+        loop.data = {**loop.notes, "in_a_row": 0, "streak": loop.notes["streak"] + 1}
+
+
 class Collect(Task):
     """An item's last task, so that an error in `collect` is retried and reviewed for that item alone."""
 
@@ -116,7 +129,7 @@ class Collect(Task):
     def enter(self, run: Run, frame: Frame) -> None:
         result = self.result.evaluate(run.scopes(frame), run.now)
         loop = run.edit(frame.parent)
-        size = loop.notes["size"] + size_of([result], run.definition.limits)
+        size = loop.notes["size"] + size_of([result], run.definition.limits) - _SIZE_OF_NO_RESULT
         run.require_room(size)
         loop.data = {**loop.notes, "size": size}
         run.items = run.items.updated({frame.id: result})

@@ -1,6 +1,7 @@
 """What `wait` and `human` share: a timeout, and an `on_close` handler that may hold the end back."""
 
 from datetime import timedelta
+from functools import partial
 from typing import ClassVar
 
 from attrs import evolve
@@ -89,7 +90,7 @@ class WaitingTask(Task):
             self.interrupt(run, frame, error)
             errors.fail(run, frame, error)
             return
-        action, number, key = attempts.ask(run, frame, params)
+        action, number, key = attempts.ask(run, frame, params, partial(evaluate_all, self.params))
         timeout = timedelta(microseconds=self.action_timeout())
         run.effects.append(
             CallHandler(
