@@ -130,7 +130,7 @@ class RandomRun:
         """Once everything goes well, the instance must finish."""
         for _ in range(5000):
             if self.state.status.finished:
-                assert not (self.queued or self.begun or self.humans)
+                assert self.queued == self.begun == self.humans == {}
                 assert all(entry.left_behind for entry in self.entries.values() if entry.is_open)
                 return
             parked = [

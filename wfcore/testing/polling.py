@@ -1,6 +1,6 @@
 """Notices when all that is left of a simulation is a script that puts its task off for ever."""
 
-from wfcore.definition import Definition
+from wfcore.definition import Task
 from wfcore.effects import Action, task_label
 from wfcore.events import Outcome, Postponed, Succeeded
 from wfcore.state import Frame, Phase, State, next_deadline
@@ -11,8 +11,7 @@ _MOST_POLLS_IN_AN_INSTANT = 100
 
 
 class Polling:
-    def __init__(self, definition: Definition) -> None:
-        self._tasks = definition.tasks
+    def __init__(self) -> None:
         self._latest: dict[str, tuple[Micros, int]] = {}  # By label: when it last polled, and how often then.
         self._polls = 0
 
@@ -20,9 +19,11 @@ class Polling:
         self._latest.clear()
         self._polls = 0
 
-    def note(self, action: Action, outcome: Outcome, state: State, *, bounded: bool) -> str | None:
+    def note(
+        self, task: Task, action: Action, outcome: Outcome, state: State, *, bounded: bool
+    ) -> str | None:
         """Takes a script's repeating outcome and the state after it. Says why there is no end, if so."""
-        held_back = isinstance(self._tasks[action.task], Wait) and not isinstance(outcome, Succeeded)
+        held_back = isinstance(task, Wait) and not isinstance(outcome, Succeeded)
         if not (held_back or isinstance(outcome, Postponed)) or state.clock is None:
             return None
         label = action.label

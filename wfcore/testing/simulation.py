@@ -88,7 +88,7 @@ class Simulation:
         self._ended: Micros | None = None
         self._steps = 0
         self._scripts = Scripts()
-        self._polling = Polling(workflow)
+        self._polling = Polling()
         self._desk = Desk()
         self._outcomes: list[tuple[Micros, int, Action, Scripted, bool]] = []  # A heap.
         self._awaited: set[str] = set()
@@ -289,7 +289,8 @@ class Simulation:
         self._set_clock(time)
         outcome = scripted.outcome(action.id)
         self._step(outcome)
-        if repeats and (reason := self._polling.note(action, outcome, self.state, bounded=bounded)):
+        task = self.definition.tasks[action.task]
+        if repeats and (reason := self._polling.note(task, action, outcome, self.state, bounded=bounded)):
             raise Endless(reason)
 
     def _send(self, event: Event) -> Self:

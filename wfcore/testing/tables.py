@@ -69,7 +69,9 @@ def variables(written: object) -> Variables:
     return read
 
 
-def one_of(*words: str) -> Reader:
+def one_of(*options: str) -> Reader:
+    words = [str(option) for option in options]  # An enum's members would be suggested by their repr.
+
     def read(written: object) -> str:
         if (word := str(text(written))) not in words:
             raise ValueError(f"{word!r:.80} is not one of {', '.join(words)}{did_you_mean(word, words)}")

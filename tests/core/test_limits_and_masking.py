@@ -1,0 +1,99 @@
+"""What is refused for its size, and what people must not see."""
+
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+
+import wfcore
+from support.xml_tasks import call, for_each, set_var, simulate, tag, task, try_catch, wait, workflow
+from wfcore.testing import Refused, Simulation, fails, succeeds
+
+SECRET = 'pä ss"/word'
+SENSITIVE = tag("input", name="password", sensitive=True)
+
+
+def limited(*content, context=None):
+    limits = wfcore.Limits(context_size=1000, context_depth=5, kept_signals=3)
+    return Simulation(wfcore.parse(workflow(*content), limits).unwrap(), context, reload=True)
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"), [("x" * 1000, "limit of 1,000 bytes"), ([[[[[1]]]]], "5 levels")]
+)
+def test_a_value_past_a_limit_is_refused_wherever_it_enters(value, reason):
+    with pytest.raises(ValueError, match=reason):
+        limited(call("read"), context={"v": value})
+    with pytest.raises(Refused, match=reason):
+        limited(wait("paid", signal="paid")).signal("paid", value)
+    run = limited(call("read")).script("read", succeeds({"v": value})).run()
+    assert reason in run.reviews[0].error
+    with pytest.raises(Refused, match=reason):
+        run.release("read", set={"v": value})
+
+
+@pytest.mark.parametrize("grown", ["{{ v ~ v }}", "{{ [v] }}"])
+@pytest.mark.parametrize("in_item", [False, True])
+def test_a_growing_variable_fails_its_task_at_the_limit(grown, in_item):
+    loop = set_var("first", v="x") + task("while", "loop", set_var("grow", v=grown), test="true", max=15)
+    [entry] = limited(for_each("each", "[1]", loop) if in_item else loop).run().reviews
+    assert (entry.task_id, entry.code) == ("grow", "limit")
+
+
+def test_collected_results_count_against_the_context():
+    run = limited(for_each("each", "[1, 2, 3]", call("read"), collect="text"))
+    run.script("read", succeeds({"text": "x" * 400})).run().expect(reviews=["each[2] new"])
+
+
+def test_discarded_items_cannot_push_the_results_past_the_limit():
+    run = limited(for_each("each", str([0] * 12), call("read"), collect="text"))
+    run.script("read", fails()).script("read[0]", succeeds({"text": "x" * 960})).run()
+    assert (run.reviews[0].task, run.reviews[0].code) == ("each[0]", "limit")
+    for entry in run.reviews:
+        run.discard(entry.task)
+    run.expect(context={"each_results": [None] * 12})
+
+
+def test_only_so_many_signals_are_kept_but_one_that_is_awaited_still_comes_through():
+    run = limited(wait("paid", signal="paid")).signal("a").signal("b").signal("c")
+    with pytest.raises(Refused, match="already keeps 3 signals"):
+        run.signal("d", id="one")
+    run.signal("paid", id="one").expect(status="completed")
+
+
+@pytest.mark.parametrize(
+    "echo", [SECRET, quote(SECRET, safe=""), quote_plus(SECRET), json.dumps(SECRET)[1:-1]]
+)
+def test_a_sensitive_input_is_masked_in_errors_entries_and_history(echo):
+    review = tag("review", state="for {{ password }}")
+    run = simulate(
+        SENSITIVE, review, try_catch("guard", call("a"), catch=call("b")), context={"password": SECRET}
+    )
+    run.script("a", fails(f"bad {echo}!")).script("b", fails(f"bad {echo}!")).run()
+    assert (run.context["guard_error"], run.reviews[0].error, run.reviews[0].state) == (
+        "bad ***!",
+        "bad ***!",
+        "for ***",
+    )
+    assert "word" not in run.timeline()
+    assert (run.context["password"], run.report().context["password"]) == (SECRET, "***")
+
+
+def test_a_corrected_sensitive_input_is_masked_old_and_new():
+    run = simulate(SENSITIVE, call("send"), context={"password": "first-one"})
+    run.script("send", fails(), fails("neither first-one nor second-one")).release(
+        "send", set={"password": "second-one"}
+    )
+    assert run.reviews[0].error == "neither *** nor ***"
+    assert "-one" not in repr([run.reviews, run.history])
+
+
+def test_the_credentials_and_query_of_any_url_are_masked():
+    run = simulate(call("send")).script("send", fails("GET https://ann:pw@erp.example/a?key=1 failed")).run()
+    assert run.reviews[0].error == "GET https://***@erp.example/a?*** failed"
+
+
+def test_a_secret_is_masked_before_a_long_message_is_cut():
+    run = simulate(SENSITIVE, call("send"), context={"password": SECRET})
+    run.script("send", fails("x" * 1993 + SECRET + "y" * 9000)).run()
+    assert run.reviews[0].error == "x" * 1993 + "***yyy…"

@@ -1,0 +1,140 @@
+"""When timers fire, and how their runs are retried and timed out."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from support.xml_tasks import call, for_each, parallel, simulate, tag, task, try_catch, verify, wait
+from wfcore.testing import fails, lost, succeeds
+from wfcore.timers import Timer
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+def firings(timer, first, end):
+    times = [timer.next_time(utc(first))]
+    while times[-1] < utc(end):
+        times.append(timer.next_time(times[-1]))
+    return times[:-1]
+
+
+@pytest.mark.parametrize(("day", "time"), [("2026-03-29", "01:00"), ("2026-10-25", "00:30")])
+def test_a_fixed_time_fires_once_across_a_clock_change(day, time):
+    assert firings(Timer("30 2 * * *", "Europe/Berlin"), day, f"{day}T23:00") == [utc(f"{day}T{time}")]
+
+
+def test_a_frequent_timer_keeps_its_pace_through_a_repeated_hour():
+    assert len(firings(Timer("*/30 * * * *", "Europe/Berlin"), "2026-10-24T23:59", "2026-10-25T03:00")) == 6
+
+
+@pytest.mark.parametrize("cron", ["30 2 * * *", "*/5 * * * *", "0,45 2 * * *", "@hourly"])
+@pytest.mark.parametrize("day", ["2026-03-29", "2026-10-25"])
+def test_the_next_time_is_always_later_than_now(cron, day):
+    for minutes in range(0, 180, 5):
+        now = utc(day) + timedelta(minutes=minutes)
+        found = Timer(cron, "Europe/Berlin").next_time(now)
+        assert (
+            now < found == Timer(cron, "Europe/Berlin").next_time(now.astimezone(ZoneInfo("Europe/Berlin")))
+        )
+
+
+def test_aliases_and_a_timer_without_cron():
+    assert Timer("@daily", "Asia/Tokyo").next_time(utc("2030-01-07")) == utc("2030-01-07T15:00")
+    assert Timer().next_time(utc("2030-01-07")) is None
+
+
+@pytest.mark.parametrize(
+    ("catch_up", "down", "runs"), [("once", 32, 1), ("all", 32, 7), ("none", 33, 0), ("none", 0, 1)]
+)
+def test_missed_runs_of_a_five_minute_timer(catch_up, down, runs):
+    timer, due = Timer("*/5 * * * *", catch_up=catch_up), utc("2030-01-07")
+    now, started = due + timedelta(minutes=down), 0
+    while due <= now:
+        starts, due = timer.catch_up_with(due, now)
+        started += starts
+    assert started == runs
+    assert due - now <= timedelta(minutes=5)
+
+
+def timer_run(*content, **timer):
+    return simulate(tag("timer", **timer), *content, timer=True)
+
+
+def test_a_start_by_hand_is_no_timer_run():
+    simulate(tag("timer", timeout=5), wait("pause", for_=9), task("fail", "boom")).run().expect(
+        reviews=["boom new"]
+    )
+
+
+def test_retries_are_counted_per_run_and_the_history_says_when_they_ran_out():
+    run = (
+        timer_run(call("a"), call("b"), retries=2, retry_after=10)
+        .script("a", fails(), succeeds())
+        .script("b", fails())
+    )
+    run.run().expect(calls=["0 a", "10 a", "10 b", "20 b"], status="failed", reviews=[])
+    assert "maximum number of retries" in run.history[-1].message
+
+
+def test_errors_during_a_planned_retry_join_it():
+    run = timer_run(parallel("both", call("a"), call("b")), retries=1)
+    run.script("a", fails(), succeeds()).script("b", fails(after=20), succeeds()).advance(30)
+    run.expect(tasks={"a": "waiting", "b": "waiting"}, resume_at=60)
+    run.run().expect(calls=["0 a", "0 b", "60 a", "60 b"], status="completed")
+
+
+def test_blocks_come_first_and_get_their_retries_anew():
+    run = timer_run(try_catch("guard", call("send"), max=1, backoff=1), retries=1).script("send", fails())
+    run.run().expect(calls=["0 send", "1 send", "61 send", "62 send"], status="failed")
+
+
+def test_written_retries_permit_a_repeat_and_the_unknown_outcome_outlives_the_run():
+    run = timer_run(call("pay"), retries=1).script("pay", lost(), fails()).run()
+    run.expect(calls=["0 pay", "60 pay"], status="failed", reviews=["pay new"])
+
+
+def test_default_retries_repeat_what_is_safe():
+    timer_run(call("sync", idempotent=True)).script("sync", lost(), succeeds()).run().expect(ended_at=60)
+
+
+def test_a_timeout_does_not_await_a_begun_action_whose_outcome_is_then_unknown():
+    run = timer_run(call("export"), timeout=10).script("export", succeeds(after=20)).advance(10)
+    assert [(entry.code, entry.unknown) for entry in run.reviews] == [("timer_timeout", True)]
+    assert run.state.only_waits_for_review
+    run.run().expect(tasks={"export": "error"})
+
+
+def test_after_a_timeout_the_check_runs_before_the_repeat():
+    run = timer_run(call("pay", verify("look")), timeout=10, retries=1)
+    run.script("pay", succeeds(after=20)).script("look", succeeds({"found": True})).run()
+    run.expect(calls=["0 pay", "70 look"], status="completed", reviews=[])
+
+
+def test_a_timeout_fails_waits_and_human_tasks_in_every_attempt():
+    run = timer_run(
+        parallel("both", wait("paid", signal="paid"), task("human", "approve")), timeout=10, retries=1
+    ).run()
+    run.expect(status="failed", ended_at=80, errors=4, reviews=[])
+    assert run.human_tasks == []
+
+
+def test_after_a_timeout_no_item_starts_until_a_release_begins_a_new_attempt():
+    run = timer_run(for_each("each", "[0, 1, 2]", call("send")), timeout=10, retries=3)
+    run.script("send", succeeds(after=4)).script("send[1]", succeeds(after=99), succeeds(after=4)).advance(
+        100
+    )
+    run.expect(calls=["0 send[0]", "4 send[1]"], reviews=["send[1] new"])
+    run.release("send[1]", checked=True).run().expect(status="completed", ended_at=108)
+
+
+def test_a_run_with_other_work_does_not_only_wait_for_review():
+    run = (
+        timer_run(for_each("each", "[0, 1]", call("send")))
+        .script("send", succeeds(after=5))
+        .script("send[0]", fails())
+    )
+    assert not run.advance(1).state.only_waits_for_review
+    assert run.run().state.only_waits_for_review
