@@ -10,7 +10,9 @@ WAIT = '<task type="wait" id="pause" for="1m"/>'
 
 def test_validate_gives_every_problem_of_every_file_with_its_place(cli):
     Path("flows").mkdir()
-    Path("flows/a.xml").write_text('<workflow id="a">\n<task type="wiat" id="x"/>\n<tsak/></workflow>')
+    Path("flows/a.xml").write_text(
+        '<workflow id="a">\n<task type="wiat" id="x" for="1"/>\n<oops/></workflow>'
+    )
     paths = "flows", cli.flow(WAIT), "missing.xml"
     lines = cli("validate", *paths, status=1).stdout.splitlines()
     assert [line.split(":")[:2] for line in lines[:2]] == [["flows/a.xml", "2"], ["flows/a.xml", "3"]]

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -52,6 +53,8 @@ def _json(typed: str) -> Value:
         return from_json(_text(typed), "the text")
     path = typed.removeprefix("@")
     name = "standard input" if path == "-" else repr(path)
+    if path == "-" and sys.stdin is None:
+        raise ValueError("standard input is closed")
     with click.open_file(path, "rb") as stream:
         content = stream.read(_LARGEST_FILE + 1)
     if len(content) > _LARGEST_FILE:

@@ -1,5 +1,7 @@
 """Commands that perform actions."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -13,7 +15,7 @@ import click
 from wfcore.timeline import printable
 from wfcore_adapters.cli.arguments import COUNT, DURATION, json_option
 from wfcore_adapters.cli.base import Command
-from wfcore_adapters.cli.engines import open_engine
+from wfcore_adapters.cli.engines import has_app, open_engine
 from wfcore_adapters.cli.output import counted, say, say_json, tell
 
 log = logging.getLogger("wfcore")
@@ -79,6 +81,8 @@ def cron_resume(max_steps: int | None, as_json: bool) -> None:
 
     Overlapping calls are safe. When all is well, it prints nothing except to a terminal.
     """
+    if not has_app():  # Python's last collection is an eighth of an idle pass, and only an app could need it.
+        atexit.register(gc.freeze)
     engine = open_engine(create=True)
     with logging_to_stderr(logging.ERROR), stop_on_signals() as stop:
         steps = engine.run_due(max_steps, stop_event=stop)
