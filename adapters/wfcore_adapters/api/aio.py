@@ -3,8 +3,9 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 if TYPE_CHECKING:
     from wfcore_adapters.engine import Engine
@@ -74,6 +75,7 @@ class _DeadLetters:
 class AsyncEngine:
     def __init__(self, engine: "Engine") -> None:
         self._work = engine._work
+        self.validate = _awaitable(engine.validate)
         self.deploy = _awaitable(engine.deploy)
         self.start = _awaitable(engine.start)
         self.start_many = _awaitable(engine.start_many)
@@ -86,12 +88,20 @@ class AsyncEngine:
         self.overview = _awaitable(engine.overview)
         self.migrate = _awaitable(engine.migrate)
         self.purge = _awaitable(engine.purge)
+        self.missing_handlers = _awaitable(engine.missing_handlers)
+        self.unsubscribe = _awaitable(engine.unsubscribe)
         self.close = _awaitable(engine.close)
         self.tasks = _Tasks(engine)
         self.reviews = _Reviews(engine)
         self.timers = _Timers(engine)
         self.queues = _Queues(engine)
         self.dead_letters = _DeadLetters(engine)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
     async def run_due(self, max_steps: int | None = None) -> int:
         """`async` handlers run on the caller's loop."""
@@ -112,7 +122,10 @@ class AsyncEngine:
 
     async def _run(self, stop: threading.Event, forever: bool, max_steps: int | None) -> int:
         loop = asyncio.get_running_loop()
-        working: Awaitable[int] = loop.run_in_executor(None, self._work, stop, forever, max_steps, loop)
+        # A thread of its own: on the loop's few, a worker would take one from the host for good.
+        thread = ThreadPoolExecutor(1, "wfcore-worker")
+        working: Awaitable[int] = loop.run_in_executor(thread, self._work, stop, forever, max_steps, loop)
+        thread.shutdown(wait=False)
         try:
             return await asyncio.shield(working)
         except asyncio.CancelledError:

@@ -1,23 +1,44 @@
 """`engine.dead_letters`: work that the engine itself cannot process."""
 
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import TypeVar
+
 from attrs import evolve
 
-from wfcore import Record, State, Status, UpdateReviewEntry, dumps, review
-from wfcore.codec.records import dump_history, dump_record, load_action, load_record
-from wfcore.effects import Cause
+from wfcore import Lost, Postponed, Record, State, Status, UpdateReviewEntry, dumps, review
+from wfcore.codec.records import dump_history, dump_record, load_action
+from wfcore.effects import Cause, task_label
 from wfcore.history import Kind
 from wfcore.review import ReviewEntry
+from wfcore.state import frame_of
+from wfcore_adapters.api import arguments, damaged_controls
 from wfcore_adapters.errors import NotFound, Refused
-from wfcore_adapters.runtime.burial import DeadLetter
-from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.burial import DeadLetter, KeptOutcome, read_letter
+from wfcore_adapters.runtime.commit import Commit, Live
+from wfcore_adapters.runtime.damage import readable
 from wfcore_adapters.runtime.jobs import NOTICE_PREFIX, Notice, lane_of, notice_lane
 from wfcore_adapters.runtime.outbox import read_body
-from wfcore_adapters.runtime.rows import checked_actor, is_storable
+from wfcore_adapters.runtime.rows import HumanTask, checked_actor, is_storable
 from wfcore_adapters.runtime.runtime import Runtime
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Delete, Insert, Is, Lock, Update
-from wfcore_adapters.stores.tables import DEAD_LETTERS, ENTRIES, HISTORY, HUMAN_TASKS, INSTANCES, JOBS, PARTS
+from wfcore_adapters.stores.tables import (
+    DEAD_LETTERS,
+    ENTRIES,
+    HISTORY,
+    HUMAN_TASKS,
+    INSTANCES,
+    JOBS,
+    PARTS,
+    EntryRow,
+    HumanTaskRow,
+)
+from wfcore_adapters.worker.outcomes import keep_late_result
 
+T = TypeVar("T")
+
+_ASK_ANEW = "Its stored action was damaged before anyone began it, so it is made anew"
 _GIVEN_UP = "The instance was given up as a dead letter. Settle the case by hand, then confirm or discard."
 
 
@@ -29,6 +50,8 @@ class DeadLetters:
         """Lets the work go on, with the outcomes that came meanwhile. It is refused while the fault remains."""
 
         def work(commit: Commit) -> None:
+            if damaged_controls.reset(commit, letter_id, paused=False):
+                return
             letter = _take(commit, letter_id)
             try:
                 _requeue_notice(commit, letter) if letter.job else _requeue_instance(commit, letter, actor)
@@ -39,9 +62,14 @@ class DeadLetters:
         self._runtime.command(work, connection)
 
     def remove(self, letter_id: str, *, actor: str | None = None, connection: object = None) -> None:
-        """Gives the work up. An instance ends as `failed` without its context; its history and entries stay."""
+        """Gives the work up. An instance ends as `failed` without its context; its history and entries stay.
+
+        A damaged timer or queue is left paused.
+        """
 
         def work(commit: Commit) -> None:
+            if damaged_controls.reset(commit, letter_id, paused=True):
+                return
             letter = _take(commit, letter_id)
             if letter.job:
                 commit.outbox.finish_job((letter.instance_id, letter.job))
@@ -52,8 +80,43 @@ class DeadLetters:
         self._runtime.command(work, connection)
 
     def list(self, *, limit: int | None = None) -> list[DeadLetter]:
-        rows = self._runtime.read(lambda commit: commit.tx.find(DEAD_LETTERS, order=["id"], limit=limit))
-        return [load_record(row.body, DeadLetter) for row in rows]
+        """The `outcomes` come without their texts and outputs, which cannot be masked without the state."""
+
+        def read(commit: Commit) -> list[DeadLetter]:
+            letters = map(read_letter, commit.tx.find(DEAD_LETTERS, order=["id"], limit=limit))
+            shown = [evolve(each, outcomes=tuple(map(_without_data, each.outcomes))) for each in letters]
+            return [*damaged_controls.letters(commit), *shown][:limit]
+
+        arguments.count(limit, "limit")
+        return self._runtime.read(read)
+
+
+def intact(
+    runtime: Runtime, rows: Iterable[EntryRow | HumanTaskRow], kind: type[T], connection: object
+) -> list[T]:
+    """The records for a list. The instance of a damaged one becomes a dead letter, so that it is not overlooked."""
+    records = []
+    for row in rows:
+        try:
+            records.append(read_body(row.instance_id, row.body, kind))
+        except Unprocessable as fault:
+            if connection is None and not _is_buried(runtime, row.instance_id):
+                runtime.bury(fault)
+    return records
+
+
+def _is_buried(runtime: Runtime, instance_id: str) -> bool:
+    return bool(runtime.read(lambda commit: commit.tx.get(DEAD_LETTERS, [instance_id])))
+
+
+def _without_data(kept: KeptOutcome) -> KeptOutcome:
+    return KeptOutcome(
+        kept.at,
+        kept.id,
+        failed=kept.failed and evolve(kept.failed, message="", code="error"),
+        postponed=kept.postponed and evolve(kept.postponed, message=""),
+        lost=kept.lost and evolve(kept.lost, message=""),
+    )
 
 
 def _take(commit: Commit, letter_id: str) -> DeadLetter:
@@ -61,7 +124,7 @@ def _take(commit: Commit, letter_id: str) -> DeadLetter:
         commit.tx.get(INSTANCES, [letter_id.partition(".")[0]], Lock.WAIT)
         for row in commit.tx.get(DEAD_LETTERS, [letter_id], Lock.WAIT):
             commit.changes.append(Delete(DEAD_LETTERS, ("id",), [(letter_id,)]))
-            return load_record(row.body, DeadLetter)
+            return read_letter(row)
     raise NotFound(f"there is no dead letter {letter_id!r:.80}")
 
 
@@ -73,39 +136,59 @@ def _requeue_notice(commit: Commit, letter: DeadLetter) -> None:
 
 
 def _requeue_instance(commit: Commit, letter: DeadLetter, actor: str | None) -> None:
-    live = commit.one(letter.instance_id)
-    for job in commit.tx.find(JOBS, [Is("instance_id", "=", letter.instance_id)]):
-        if job.lane is None and job.worker is None and not job.id.startswith(NOTICE_PREFIX):
-            try:
-                lane = lane_of(load_action(job.body), job.instance_id, wide=False)
-            except Exception as error:
-                raise Unprocessable(job.instance_id, f"its stored action {job.id} cannot be read") from error
-            commit.tx.write([Update(JOBS, ("lane",), [(job.instance_id, job.id, lane)])], wake=True)
-    for kept in letter.outcomes:  # At their own time, so that waiting here does not count against a timeout.
-        commit.step(live, [kept.outcome], kept.at)
+    tx, live = commit.tx, commit.one(letter.instance_id)
+    own = [Is("instance_id", "=", letter.instance_id)]
+    commit.outbox.entries([row.id for row in tx.find(ENTRIES, own)])  # This and the next only check.
+    for task in tx.find(HUMAN_TASKS, own):
+        read_body(task.instance_id, task.body, HumanTask)
+    jobs = [job for job in tx.find(JOBS, own) if job.worker is None and not job.id.startswith(NOTICE_PREFIX)]
+    _replay(commit, live, letter.outcomes)
+    for job in jobs:
+        try:
+            lane = lane_of(load_action(job.body), job.instance_id, wide=False)
+        except Exception:
+            commit.step(live, [Postponed(job.id, _ASK_ANEW, timedelta())])
+            commit.outbox.finish_job((job.instance_id, job.id))
+        else:
+            tx.write([Update(JOBS, ("lane",), [(job.instance_id, job.id, lane)])], wake=True)
     live.history.append(Record(commit.now, Kind.NOTE, "Requeued from the dead letters", actor=actor))
     commit.step(live)
+
+
+def _replay(commit: Commit, live: Live, outcomes: Iterable[KeptOutcome]) -> None:
+    """Each at its own time, so that waiting here does not count against a timeout."""
+    frames, tasks = live.state.frames, live.definition.tasks
+    for kept in outcomes:
+        frame = frames.get(frame_of(kept.id))
+        if commit.step(live, [kept.outcome], kept.at).refused and not isinstance(kept.outcome, Lost):
+            task = task_label(tasks[frame.task].name, frame.item) if frame else ""
+            keep_late_result(commit, live, task, kept.outcome)
 
 
 def _give_up(commit: Commit, letter: DeadLetter, actor: str | None) -> None:
     tx, own = commit.tx, [Is("instance_id", "=", letter.instance_id)]
     for row in tx.get(INSTANCES, [letter.instance_id]):
-        ended = State(row.id, row.workflow, row.version, {}, 2, Status.FAILED, clock=commit.time)
-        line = Record(
-            commit.now, Kind.INSTANCE_FINISHED, f"Failed: given up as a dead letter: {letter.reason}"
-        )
-        cells = (row.id, ended.status.value, None, commit.time, row.revision + 1, dumps(ended))
+        finished = Status(row.status).finished  # Then what it achieved still stands.
+        status = Status(row.status) if finished else Status.FAILED
+        kind, start = (Kind.NOTE, "Given") if finished else (Kind.INSTANCE_FINISHED, "Failed: given")
+        line = Record(commit.now, kind, f"{start} up as a dead letter: {letter.reason}", actor=actor)
+        ended = State(row.id, row.workflow, row.version, {}, 2, status, clock=commit.time)
+        cells = (row.id, status.value, None, commit.time, row.revision + 1, dumps(ended))
         commit.changes += [
             Update(INSTANCES, ("status", "wake_at", "updated_at", "revision", "head"), [cells]),
-            Insert(HISTORY, [(row.id, row.revision + 1, dump_history([evolve(line, actor=actor)]))]),
+            Insert(HISTORY, [(row.id, row.revision + 1, dump_history([line]))]),
             *(Delete(table, ("instance_id",), [(row.id,)]) for table in (PARTS, HUMAN_TASKS)),
         ]
-        commit.outbox.notify(row, "instance_finished", row.id, ended.status.value)
+        if not finished:
+            commit.outbox.notify(row, "instance_finished", row.id, status.value)
     for job in tx.find(JOBS, own):
         if not job.id.startswith(NOTICE_PREFIX):
             commit.outbox.finish_job((job.instance_id, job.id))
-    for entry in (load_record(row.body, ReviewEntry) for row in tx.find(ENTRIES, own) if row.open_position):
-        cause = Cause(entry.error, entry.code, entry.unknown, entry.last_step, "", "", _GIVEN_UP)
-        commit.outbox.put_entry(
-            review.follow(entry, UpdateReviewEntry(entry.effect_id, "left_behind", cause), commit.now)
-        )
+    for stored in tx.find(ENTRIES, own):
+        entry = readable(stored.body, ReviewEntry)
+        if entry is None:
+            commit.changes.append(Delete(ENTRIES, ("id",), [(stored.id,)]))
+        elif entry.is_open:
+            cause = Cause(entry.error, entry.code, entry.unknown, entry.last_step, "", "", _GIVEN_UP)
+            update = UpdateReviewEntry(entry.effect_id, "left_behind", cause)
+            commit.outbox.put_entry(review.follow(entry, update, commit.now))

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Mapping
 
 from wfcore import Complete
-from wfcore.codec.records import load_record
+from wfcore_adapters.api import arguments, commands
+from wfcore_adapters.api.dead_letters import intact
 from wfcore_adapters.api.paging import Page, one_more
-from wfcore_adapters.errors import NotFound, Refused
+from wfcore_adapters.errors import NotFound
 from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.outbox import read_body
 from wfcore_adapters.runtime.rows import HumanTask, checked_actor, is_storable
 from wfcore_adapters.runtime.runtime import Runtime
 from wfcore_adapters.stores.port import Is
@@ -33,7 +35,9 @@ class HumanTasks:
         where += [Is("position", ">", after)] if after else []
         if not all(is_storable(condition.value) for condition in where):
             return Page()
-        names = {role} if role is not None else None if roles is None else {"", *roles}
+        names = None if roles is None else {"", *(arguments.role_names(roles) or ())}
+        if role is not None:
+            names = {arguments.text(role, "role")} & (names or {role})
         queries = (
             [where]
             if names is None
@@ -49,12 +53,12 @@ class HumanTasks:
 
         rows = sorted(self._runtime.read(find, connection), key=lambda row: row.position)
         following = rows[limit - 1].position if limit and len(rows) > limit else None
-        return Page((load_record(row.body, HumanTask) for row in rows[:limit]), following)
+        return Page(intact(self._runtime, rows[:limit], HumanTask, connection), following)
 
     def get(self, task_id: str, *, connection: object = None) -> HumanTask:
         ids = [task_id] if is_storable(task_id) else []
         for row in self._runtime.read(lambda commit: commit.tx.get(HUMAN_TASKS, ids), connection):
-            return load_record(row.body, HumanTask)
+            return read_body(row.instance_id, row.body, HumanTask)
         raise NotFound(f"there is no open human task {task_id!r:.80}")
 
     def complete(
@@ -67,15 +71,12 @@ class HumanTasks:
         connection: object = None,
     ) -> None:
         """A task with an `on_close` handler stays open until a worker has run that."""
-        instance_id, _, effect_id = str(task_id).partition(".")
-        event = Complete(effect_id, outcome, {} if data is None else data, checked_actor(actor))
+        effect_id = arguments.text(task_id, "a task's id").partition(".")[2]
+        arguments.of_type(outcome, str | None, "outcome", "text")
+        fields = arguments.variables(data, "data", self._runtime.limits)
+        event = Complete(effect_id, outcome, fields, checked_actor(actor))
 
         def complete(commit: Commit) -> None:
-            try:
-                live = commit.one(instance_id)
-            except NotFound:
-                raise NotFound(f"there is no human task {task_id!r:.80}") from None
-            for refusal in commit.step(live, [event]).refused:
-                raise Refused(refusal.reason)
+            commands.apply(commit, commands.owner_of(commit, task_id, "human task"), event)
 
         self._runtime.command(complete, connection)

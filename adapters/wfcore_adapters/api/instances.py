@@ -6,14 +6,17 @@ from datetime import datetime
 from functools import cached_property
 
 from wfcore import Definition, Record, State, Status, TaskStatus, live_tasks
-from wfcore.codec.records import load_history, load_record
+from wfcore.codec.records import load_history
+from wfcore.history import Kind
 from wfcore.inspection import masked, masker
 from wfcore.problems import did_you_mean
 from wfcore.times import to_datetime
 from wfcore.values import Value, Variables
+from wfcore_adapters.api import arguments
 from wfcore_adapters.api.paging import Page, one_more
 from wfcore_adapters.errors import InvalidInput, NotFound
 from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.damage import readable
 from wfcore_adapters.runtime.rows import Origin, digest, is_storable
 from wfcore_adapters.runtime.runtime import Runtime
 from wfcore_adapters.stores.port import Is, Lock, Transaction
@@ -27,7 +30,7 @@ class Instance:
     """An instance at one moment. For one from a list, what lies in its state is read on first use."""
 
     def __init__(self, row: InstanceRow, load: Callable[[], _Details]) -> None:
-        origin = load_record(row.origin, Origin)
+        origin = _origin(row)
         self.id = row.id
         self.workflow = row.workflow
         self.version = row.version
@@ -89,6 +92,11 @@ class Instance:
         return self._details[2]
 
 
+def _origin(row: InstanceRow) -> Origin:
+    """A damaged one must not keep the instance, or its page of a list, from being seen."""
+    return readable(row.origin, Origin) or Origin()
+
+
 def _details(commit: Commit, instance_id: str) -> tuple[InstanceRow, _Details]:
     live = commit.one(instance_id, Lock.NONE)
     entries = commit.tx.find(ENTRIES, [Is("instance_id", "=", instance_id)])
@@ -97,6 +105,7 @@ def _details(commit: Commit, instance_id: str) -> tuple[InstanceRow, _Details]:
 
 
 def get(runtime: Runtime, instance_id: str, connection: object) -> Instance:
+    arguments.text(instance_id, "an instance's id")
     row, details = runtime.read(lambda commit: _details(commit, instance_id), connection)
     return Instance(row, lambda: details)
 
@@ -111,7 +120,13 @@ def history(tx: Transaction, instance_id: str, last: int | None) -> list[Record]
     )
     if not rows:
         raise NotFound(f"there is no instance {instance_id!r:.80}")
-    records = [record for row in reversed(rows) for record in load_history(row.body)]
+    records: list[Record] = []
+    for row in reversed(rows):
+        try:
+            records += load_history(row.body)
+        except Exception:
+            at = records[-1].at if records else to_datetime(0)
+            records.append(Record(at, Kind.NOTE, "This part of the history is damaged"))
     return records[-last:] if last else records
 
 
@@ -134,6 +149,10 @@ def search(
         {name: value for name, value in filters.items() if value is not None},
         one_more(limit, after),
     )
+    for name, value in wanted.items():
+        arguments.text(value, name)
+    for name, value in arguments.of_type(labels, Mapping, "labels", "a mapping").items():
+        arguments.text(value, f"the label {name}")
     if "status" in wanted:
         wanted["status"] = checked_status(wanted["status"])
     if not all(map(is_storable, wanted.values())):
@@ -143,7 +162,7 @@ def search(
         found: list[InstanceRow] = []
         for row in _candidates(commit.tx, wanted, labels, most, after):
             fits = all(getattr(row, name) == value for name, value in wanted.items())
-            if fits and (not labels or labels.items() <= load_record(row.origin, Origin).labels.items()):
+            if fits and (not labels or labels.items() <= _origin(row).labels.items()):
                 found.append(row)
                 if len(found) == most:
                     break

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
+from wfcore_adapters.api.arguments import count
 from wfcore_adapters.errors import InvalidInput
 from wfcore_adapters.runtime.rows import is_storable
 
@@ -19,8 +20,7 @@ class Page(list[T]):
 
 def one_more(limit: int | None, after: str | None) -> int | None:
     """How many rows to ask for, so as to know whether a page follows."""
-    if limit is not None and not (isinstance(limit, int) and 0 < limit < 2**31):
-        raise InvalidInput(f"limit must be a positive whole number, not {limit!r}")
+    count(limit, "limit")
     if after is not None and not is_storable(after):
         raise InvalidInput("after must be the `next` of an earlier page")
     return None if limit is None else limit + 1

@@ -7,11 +7,12 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from wfcore.codec.records import load_record
 from wfcore.queues import QueueState
 from wfcore.times import SECOND, parse_duration, to_datetime
-from wfcore_adapters.errors import ConfigurationError
+from wfcore_adapters.api import options
+from wfcore_adapters.errors import ConfigurationError, Refused
 from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.damage import read_queue, readable
 from wfcore_adapters.runtime.jobs import lane_named
 from wfcore_adapters.runtime.rows import checked_name
 from wfcore_adapters.runtime.runtime import Runtime
@@ -46,9 +47,9 @@ class QueueInfo:
 def queue_limits(queues: Mapping[str, Queue | Mapping[str, Any]]) -> dict[str, QueueState]:
     """Raises `ConfigurationError`."""
     limits = {}
-    for name, given in queues.items():
+    for name, given in options.of_type(queues, Mapping, "queues", "a mapping of names to limits").items():
         try:
-            checked_name(name, "its name", "erp")
+            checked_name(name or "", "its name", "erp")
             queue = given if isinstance(given, Queue) else Queue(**given)
             rate, per = queue.rate, parse_duration(queue.per)
             if queue.concurrency is not None and not (
@@ -80,6 +81,8 @@ class Queues:
     def _set(self, name: str, paused: bool, connection: object) -> None:
         def work(commit: Commit) -> None:
             queue = locked_queue(commit, name)
+            if any(readable(row.body, QueueState) is None for row in commit.tx.get(QUEUES, [name])):
+                raise Refused(f"the queue {name!r} is damaged; requeue the dead letter queue:{name}")
             queue = evolve(queue, paused=paused, paused_until=queue.paused_until if paused else None)
             put_queue(commit, name, queue, wake=True)
 
@@ -89,7 +92,7 @@ class Queues:
     def list(self) -> list[QueueInfo]:
         def read(commit: Commit) -> list[QueueInfo]:
             tx = commit.tx
-            states = {row.name: load_record(row.body, QueueState) for row in tx.find(QUEUES)}
+            states = {row.name: read_queue(row) for row in tx.find(QUEUES)}
             running = tx.count(JOBS, [Is("worker", ">", "")], by=["queue"])
             waiting: Counter[str] = Counter()
             for lane in map(str, tx.distinct(JOBS, "lane")):

@@ -7,10 +7,10 @@ from typing import Literal
 from attrs import frozen
 
 from wfcore import Status
-from wfcore.codec.records import load_record
 from wfcore.schedules import Schedule
-from wfcore_adapters.errors import NotFound
+from wfcore_adapters.errors import NotFound, Refused
 from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.damage import read_schedule
 from wfcore_adapters.runtime.rows import checked_actor, is_storable, timer_row
 from wfcore_adapters.runtime.runtime import Runtime
 from wfcore_adapters.stores.port import Lock, Put
@@ -50,7 +50,9 @@ class Timers:
     ) -> TimerInfo:
         def work(commit: Commit) -> TimerInfo:
             for row in commit.tx.get(TIMERS, [workflow] if is_storable(workflow) else [], Lock.WAIT):
-                schedule = change(load_record(row.body, Schedule), commit.now)
+                if (schedule := read_schedule(row)) is None:
+                    raise Refused(f"the timer is damaged; requeue the dead letter timer:{workflow}")
+                schedule = change(schedule, commit.now)
                 commit.tx.write([Put(TIMERS, [timer_row(workflow, schedule)])], wake=True)
                 return _info(commit, workflow, schedule)
             raise NotFound(
@@ -62,7 +64,7 @@ class Timers:
     def list(self) -> list[TimerInfo]:
         def read(commit: Commit) -> list[TimerInfo]:
             rows = commit.tx.find(TIMERS, order=["workflow"])
-            return [_info(commit, row.workflow, load_record(row.body, Schedule)) for row in rows]
+            return [_info(commit, row.workflow, each) for row in rows if (each := read_schedule(row))]
 
         self._runtime.register()
         return self._runtime.read(read)

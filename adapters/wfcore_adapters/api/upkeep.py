@@ -1,4 +1,4 @@
-"""Moving instances to newer definitions, and removing old ones."""
+"""Deploying definitions, moving instances to them, and removing old instances."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,9 +6,12 @@ from functools import partial
 from attrs import frozen
 from returns.pipeline import is_successful
 
-from wfcore import Status, migrate
+from wfcore import Definition, Status, migrate
 from wfcore.times import Micros
+from wfcore_adapters.errors import NotFound
+from wfcore_adapters.runtime import catalog
 from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.rows import checked_actor, is_storable
 from wfcore_adapters.runtime.runtime import Runtime
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Delete, Is, Lock
@@ -40,6 +43,16 @@ class Migration:
         return not self.reasons
 
 
+def deploy(runtime: Runtime, definitions: list[Definition], connection: object) -> None:
+    def work(commit: Commit) -> None:
+        for definition in catalog.undeployed(commit.tx, definitions):
+            catalog.deploy(commit.tx, definition, commit.now)
+
+    runtime.command(work, connection)
+    for definition in definitions:  # From now on the store's newest version is the one to start.
+        runtime.catalog.own.pop(definition.id, None)
+
+
 def _batches(runtime: Runtime, where: list[Is], connection: object) -> Iterator[list[InstanceRow]]:
     def read(after: str, commit: Commit) -> list[InstanceRow]:
         return commit.tx.find(INSTANCES, [*where, Is("id", ">", after)], order=["id"], limit=_BATCH)
@@ -68,6 +81,9 @@ def migrate_instances(
                     commit.apply(live, moved.unwrap())
         return results
 
+    checked_actor(actor)
+    if not is_storable(target):
+        raise NotFound(f"there is no workflow or instance {target!r:.80}")
     if connection is None:
         runtime.register()
     single = runtime.read(lambda commit: commit.tx.get(INSTANCES, [target]), connection)

@@ -55,7 +55,7 @@ class AddressGuard:
         for entry in [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts:
             try:
                 self._allow(entry.strip())
-            except ValueError:
+            except (AttributeError, ValueError):
                 forms = "erp.internal, erp.internal:8443, 10.0.0.7 or 10.0.0.0/8"
                 raise ConfigurationError(f"allow_hosts: {entry!r} is not of a form such as {forms}") from None
 

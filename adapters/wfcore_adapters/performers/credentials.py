@@ -3,10 +3,11 @@
 import re
 from base64 import b64decode, b64encode
 from contextlib import suppress
-from urllib.parse import unquote_plus
+from urllib.parse import unquote, unquote_plus, urlsplit
 
 from wfcore.masking import Masker
 from wfcore.values import Value
+from wfcore_adapters.performers.smtp_url import SmtpUrl
 
 _SECRET_NAME = re.compile("key|token|secret|sig|pass|pwd|auth|code|session|sid", re.IGNORECASE)
 _PAIR = re.compile(r'([\w.-]+)="?([^\s"&;,]+)')
@@ -28,6 +29,7 @@ class Secrets:
     def __init__(self) -> None:
         self._everywhere: list[str] = []
         self._in_messages: list[str] = []
+        self._logins: list[str] = []
 
     def add(self, *secrets: str) -> None:
         self._everywhere += secrets
@@ -39,6 +41,21 @@ class Secrets:
         key_is_user = len(user) >= _TOKEN_LENGTH or not password
         self._add_part(user, key_is_user)
         self._add_part(password, not key_is_user or len(password) > 1)
+        self._logins.append(user)
+
+    def add_smtp_login(self, url: SmtpUrl) -> None:
+        if url.user:
+            self.add_login(url.user, url.password)
+            self.add(*map(base64_text, [url.user, url.password, f"\0{url.user}\0{url.password}"]))
+
+    def add_base(self, value: str) -> None:
+        url = urlsplit(value)
+        self.add_pairs(url.query)
+        if url.username or url.password:
+            self.add_login(unquote(url.username or ""), unquote(url.password or ""))
+
+    def add_signing_key(self, value: str) -> None:
+        self.add(value, value.removeprefix("whsec_").rstrip("="))
 
     def add_header(self, value: str) -> None:
         scheme, _, token = value.partition(" ")
@@ -62,6 +79,10 @@ class Secrets:
 
     def mask_message(self, message: str) -> str:
         return Masker(self._everywhere + self._in_messages).text(message)
+
+    def for_other_texts(self) -> Masker:
+        """Leaves out a query's ordinary values, which would garble texts that have nothing to do with it."""
+        return Masker(self._everywhere + self._logins)
 
     def mask_data(self, data: Value) -> Value:
         return Masker(self._everywhere).value(data, urls=False) if self._everywhere else data

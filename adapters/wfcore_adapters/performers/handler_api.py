@@ -41,7 +41,7 @@ class Postpone(Exception):
     def __init__(self, message: str = "", after: Duration | None = None) -> None:
         super().__init__(message)
         if after is not None:
-            self.after = _delay(after)
+            self.after = delay(after)
 
 
 class Fail(Exception):
@@ -62,12 +62,12 @@ class Fail(Exception):
         if code is not None:
             self.code = str(code)
         if retry_after is not None:
-            self.retry_after = _delay(retry_after)
+            self.retry_after = delay(retry_after)
         if unknown:
             self.unknown = True
 
 
-def _delay(written: Duration) -> timedelta:
+def delay(written: Duration) -> timedelta:
     # `due - now` turns negative once the time has come, and then means "at once".
     if isinstance(written, timedelta):
         written = max(written, timedelta())

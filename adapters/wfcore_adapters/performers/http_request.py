@@ -75,7 +75,10 @@ def build_request(
 
 
 def _setting(settings: Mapping[str, str], name: str) -> str:
-    value = (settings.get(name) or "").strip()
+    value = settings.get(name) or ""
+    if not isinstance(value, str):
+        raise Fail(f"the setting {name} must be text, not {type(value).__name__}", "configuration")
+    value = value.strip()
     if not value:
         advice = "set that environment variable, or pass it in the engine's `settings`"
         raise Fail(f"the setting {name} is missing or empty; {advice}", "configuration")
@@ -124,7 +127,7 @@ def _as_sent(value: str) -> str:
 def _signing_key(name: str, settings: Mapping[str, str], secrets: Secrets) -> bytes:
     secret = _setting(settings, name)
     encoded = secret.removeprefix("whsec_").rstrip("=")
-    secrets.add(secret, encoded)
+    secrets.add_signing_key(secret)
     try:
         key = b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
     except ValueError:

@@ -10,7 +10,7 @@ from wfcore.effects import Attachment, SendMail
 from wfcore.events import Outcome
 from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.performers.addresses import parse_mailbox
-from wfcore_adapters.performers.credentials import Secrets, base64_text
+from wfcore_adapters.performers.credentials import Secrets
 from wfcore_adapters.performers.handler_api import Fail, Step
 from wfcore_adapters.performers.results import outcome_of_error
 from wfcore_adapters.performers.smtp_url import SmtpUrl, parse_smtp_url
@@ -33,10 +33,8 @@ class MailPerformer:
         self._make_attachment = make_attachment
         self._client: SmtpClient | None = None
         self._secrets = Secrets()
-        if self._url and self._url.user:
-            user, password = self._url.user, self._url.password
-            self._secrets.add_login(user, password)
-            self._secrets.add(*map(base64_text, [user, password, f"\0{user}\0{password}"]))
+        if self._url:
+            self._secrets.add_smtp_login(self._url)
         if mail_from:
             try:
                 parse_mailbox(mail_from)

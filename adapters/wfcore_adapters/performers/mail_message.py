@@ -13,7 +13,7 @@ from email.message import EmailMessage, MIMEPart
 from email.policy import SMTP
 from email.utils import formatdate, quote
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from wfcore.effects import SendMail
 from wfcore_adapters.performers.addresses import Mailbox, parse_mailbox
@@ -38,6 +38,12 @@ class Envelope:
 
 def build_envelope(mail: SendMail, sender_text: str, files: Sequence[tuple[str, bytes | str]]) -> Envelope:
     """Raises `Fail` for an address that cannot be used."""
+    envelope = address_mail(mail, sender_text)
+    return evolve(envelope, content=envelope.content + _body(mail, files))
+
+
+def address_mail(mail: SendMail, sender_text: str) -> Envelope:
+    """The envelope with only the headers as its content. Raises like `build_envelope`."""
     try:
         sender = parse_mailbox(sender_text)
         to, cc, bcc, reply_to = (
@@ -61,7 +67,7 @@ def build_envelope(mail: SendMail, sender_text: str, files: Sequence[tuple[str, 
     }
     head = "".join(f"{name}: {value}\r\n" for name, value in headers.items() if value)
     international = not all(mailbox.address.isascii() for mailbox in [sender, *recipients, *reply_to])
-    return Envelope(sender, recipients, international, message_id, head.encode() + _body(mail, files))
+    return Envelope(sender, recipients, international, message_id, head.encode())
 
 
 def _encodable(text: str) -> str:

@@ -3,6 +3,7 @@
 import dataclasses
 import threading
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 import attrs
@@ -12,10 +13,10 @@ from returns.result import Result
 from returns.unsafe import unsafe_perform_io
 
 from wfcore.effects import CallHandler
-from wfcore.events import Failed, Postponed, Succeeded
+from wfcore.events import Failed, Outcome, Postponed, Succeeded
 from wfcore.limits import Limits
 from wfcore.values import BadValue, to_value
-from wfcore_adapters.performers.handler_api import Done, Fail, Postpone
+from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, delay
 
 _SCALARS = frozenset([type(None), bool, int, float, str])
 
@@ -29,12 +30,34 @@ def outcome_of_error(action_id: str, error: BaseException) -> Failed | Postponed
         message = str(error)
     except Exception:  # A broken `__str__` must not cost the outcome.
         message = ""
-    if isinstance(error, Postpone):
-        return Postponed(action_id, message, error.after)
-    if isinstance(error, Fail):
-        code = str(error.code or name)
-        return Failed(action_id, message or code, code, retry_after=error.retry_after, unknown=error.unknown)
+    try:  # A subclass may have set these attributes to anything.
+        if isinstance(error, Postpone):
+            return Postponed(action_id, message, delay(error.after))
+        if isinstance(error, Fail):
+            code, wait = str(error.code or name), error.retry_after
+            wait = None if wait is None else delay(wait)
+            return Failed(action_id, message or code, code, retry_after=wait, unknown=bool(error.unknown))
+    except ValueError as problem:
+        unknown = bool(getattr(error, "unknown", False))
+        return Failed(action_id, f"{name}: {message} ({problem})", "bad_result", unknown=unknown)
     return Failed(action_id, message or name, name)
+
+
+def checked_outcome(action_id: str, given: object) -> Outcome:
+    """What a performer returned, if the core can take it. Otherwise nobody knows what it did."""
+    if not isinstance(given, Outcome) or given.id != action_id:
+        wrong = f"an outcome with the action's id, not {type(given).__name__}"
+    elif not isinstance(given.message, str) or not isinstance(getattr(given, "code", ""), str):
+        wrong = "a message and a code that are text"
+    elif isinstance(given, Succeeded) and not isinstance(given.outputs, Mapping):
+        wrong = "outputs that are a mapping"
+    elif not isinstance(
+        getattr(given, "after", getattr(given, "retry_after", None) or timedelta()), timedelta
+    ):
+        wrong = "a delay that is a timedelta"
+    else:
+        return given
+    return Failed(action_id, f"the performer must return {wrong}", "bad_result", unknown=True)
 
 
 def unwrap(result: object) -> object:

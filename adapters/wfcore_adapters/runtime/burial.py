@@ -5,9 +5,10 @@ from datetime import datetime
 from attrs import evolve, frozen
 
 from wfcore import Failed, Lost, Outcome, Postponed, Succeeded
-from wfcore.codec.records import dump_record, load_record
+from wfcore.codec.records import dump_record
 from wfcore.times import Micros, to_datetime
 from wfcore.values import BadValue, Variables, to_value
+from wfcore_adapters.runtime.damage import readable
 from wfcore_adapters.runtime.jobs import NOTICE_PREFIX
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Delete, Is, Lock, Put, Transaction, Update
@@ -35,7 +36,10 @@ class KeptOutcome:
 
 @frozen(kw_only=True)
 class DeadLetter:
-    """An instance that cannot be read or stepped, or with `job`, a notice that cannot be delivered."""
+    """An instance that cannot be read or stepped, or with `job`, a notice that cannot be delivered.
+
+    That of a damaged timer or queue has the id `timer:NAME` or `queue:NAME`, and no instance.
+    """
 
     id: str
     instance_id: str
@@ -49,13 +53,23 @@ def letter_row(letter: DeadLetter, now: Micros) -> DeadLetterRow:
     return DeadLetterRow(letter.id, letter.instance_id, now, dump_record(letter))
 
 
+def read_letter(row: DeadLetterRow) -> DeadLetter:
+    return readable(row.body, DeadLetter) or DeadLetter(
+        id=row.id,
+        instance_id=row.instance_id,
+        reason="its dead letter is damaged too, so the first cause and any kept outcomes are unknown",
+        created_at=to_datetime(row.created_at),
+        job=row.id.partition(".")[2] or None,
+    )
+
+
 def bury(tx: Transaction, fault: Unprocessable, now: Micros) -> None:
     """Takes the instance's deadline and waiting actions out of the workers' sight, and keeps its outcomes."""
     instance_id, outcomes, at = fault.instance_id, fault.outcomes, to_datetime(now)
     tx.get(INSTANCES, [instance_id], Lock.WAIT)
     letter = DeadLetter(id=instance_id, instance_id=instance_id, reason=fault.reason, created_at=at)
     for row in tx.get(DEAD_LETTERS, [instance_id]):
-        letter = load_record(row.body, DeadLetter)
+        letter = read_letter(row)
     letter = evolve(letter, outcomes=(*letter.outcomes, *(_kept(outcome, at) for outcome in outcomes)))
     jobs = tx.find(JOBS, [Is("instance_id", "=", instance_id)])
     waiting = [

@@ -10,11 +10,11 @@ from typing import TypeAlias
 from returns.pipeline import is_successful
 
 from wfcore import Definition, Limits, parse
-from wfcore.codec.records import load_record
 from wfcore.problems import did_you_mean
-from wfcore.schedules import Schedule, schedule_for
+from wfcore.schedules import schedule_for
 from wfcore.times import to_micros
 from wfcore_adapters.errors import ConfigurationError, NotFound
+from wfcore_adapters.runtime.damage import read_schedule
 from wfcore_adapters.runtime.rows import is_storable, timer_row
 from wfcore_adapters.stores.port import Delete, Is, Lock, Put, Transaction
 from wfcore_adapters.stores.tables import DEFINITIONS, TIMERS, WORKFLOWS, DefinitionRow, WorkflowRow
@@ -28,11 +28,20 @@ def read_definitions(sources: Source | Iterable[Source], limits: Limits) -> dict
     found: dict[str, Definition] = {}
     places: dict[str, str] = {}
     problems: list[str] = []
-    for source in [sources] if isinstance(sources, str | PathLike | bytes | Definition) else sources:
+    several = isinstance(sources, Iterable) and not isinstance(sources, str | bytes)
+    for source in sources if several else [sources]:  # type: ignore[union-attr]
+        if not isinstance(source, str | PathLike | bytes | Definition):
+            problems.append(
+                f"a workflow is given as a path, XML or a Definition, not {type(source).__name__}"
+            )
+            continue
         try:
             contents = _contents(source, limits)
         except OSError as error:
             problems.append(f"{error.filename}: {error.strerror}")
+            continue
+        except ValueError as error:
+            problems.append(f"{source!r:.80} is not a path: {error}")
             continue
         for place, content in contents:
             parsed = None if isinstance(content, Definition) else parse(content, limits)
@@ -50,8 +59,10 @@ def read_definitions(sources: Source | Iterable[Source], limits: Limits) -> dict
 
 
 def _contents(source: Source, limits: Limits) -> list[tuple[str, bytes | str | Definition]]:
-    if isinstance(source, Definition | bytes) or (
-        isinstance(source, str) and source.lstrip().startswith("<")
+    if isinstance(source, Definition):  # Other workers will parse it under the engine's limits.
+        return [("", source if source.limits == limits else source.source)]
+    if isinstance(source, bytes) or (
+        isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<")
     ):
         return [("", source)]
     path = Path(source)
@@ -95,8 +106,14 @@ class Catalog:
                 return f"its stored definition, version {version}, is damaged: {error}"
             if not is_successful(parsed):
                 return f"its stored definition, version {version}, does not parse: {parsed.failure()[0]}"
+            if parsed.unwrap().version != version:
+                return f"its stored definition, version {version}, has been altered"
             definition = self._by_version[version] = parsed.unwrap()
         return definition
+
+    def loaded(self, version: str) -> Definition:
+        """For an instance that this engine has opened."""
+        return self._by_version[version]
 
     def newest(self, tx: Transaction, workflow: str) -> Definition:
         rows = tx.get(WORKFLOWS, [workflow]) if is_storable(workflow) else []
@@ -114,11 +131,19 @@ class Catalog:
 
 
 def undeployed(tx: Transaction, definitions: Iterable[Definition]) -> list[Definition]:
+    """Those that are not their workflow's newest version, or whose stored copy is missing or damaged."""
     by_id = {definition.id: definition for definition in definitions}
     current = {row.id: row.version for row in tx.get(WORKFLOWS, list(by_id))}
+    stored = set(tx.get(DEFINITIONS, list(current.values())))
     return [
-        definition for name, definition in sorted(by_id.items()) if current.get(name) != definition.version
+        definition
+        for name, definition in sorted(by_id.items())
+        if current.get(name) != definition.version or _row_of(definition) not in stored
     ]
+
+
+def _row_of(definition: Definition) -> DefinitionRow:
+    return DefinitionRow(definition.version, definition.id, b64encode(definition.source).decode())
 
 
 def is_stored(tx: Transaction, definition: Definition) -> bool:
@@ -128,9 +153,9 @@ def is_stored(tx: Transaction, definition: Definition) -> bool:
 def deploy(tx: Transaction, definition: Definition, now: datetime) -> None:
     """Makes it the newest version of its workflow, with its timer."""
     name = definition.id
-    tx.add(DEFINITIONS, DefinitionRow(definition.version, name, b64encode(definition.source).decode()))
-    tx.write([Put(WORKFLOWS, [WorkflowRow(name, definition.version, to_micros(now))])])
-    earlier = [load_record(row.body, Schedule) for row in tx.get(TIMERS, [name], Lock.WAIT)]
+    newest = WorkflowRow(name, definition.version, to_micros(now))
+    tx.write([Put(DEFINITIONS, [_row_of(definition)]), Put(WORKFLOWS, [newest])])
+    earlier = [read_schedule(row) for row in tx.get(TIMERS, [name], Lock.WAIT)]
     if definition.timer:
         schedule = schedule_for(definition.timer, earlier[0] if earlier else None, now)
         tx.write([Put(TIMERS, [timer_row(name, schedule)])], wake=True)

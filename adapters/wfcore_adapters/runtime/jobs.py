@@ -60,8 +60,11 @@ def lane_name(lane: Lane) -> str:
 
 @lru_cache(maxsize=1024)
 def lane_named(name: str) -> Lane:
-    queue, handlers, notice, bulk = json.loads(name)
-    return Lane(queue, tuple(handlers), notice, bulk)
+    try:
+        queue, handlers, notice, bulk = json.loads(name)
+        return Lane(queue, tuple(handlers), notice, bulk)
+    except (TypeError, ValueError):  # No worker serves it, and `missing_handlers` shows it.
+        return Lane(None, (f"<damaged lane {name!r:.80}>",))
 
 
 def handlers_of(action: Action) -> tuple[str, ...]:

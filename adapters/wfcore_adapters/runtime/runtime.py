@@ -1,15 +1,16 @@
 """An engine's store, clock and definitions, and the transactions that everything else runs in."""
 
 import logging
+import sys
 from collections.abc import Callable
 from datetime import datetime
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import evolve
 from returns.pipeline import is_successful
 
 from wfcore import Limits
-from wfcore.codec.records import dump_record, load_record
+from wfcore.codec.records import dump_record
 from wfcore.history import Kind
 from wfcore.queues import QueueState
 from wfcore.times import Micros, to_datetime, to_micros
@@ -17,12 +18,17 @@ from wfcore_adapters.errors import ConfigurationError, StoreError
 from wfcore_adapters.runtime import burial, catalog
 from wfcore_adapters.runtime.catalog import Catalog
 from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.damage import readable
 from wfcore_adapters.runtime.jobs import Notice
 from wfcore_adapters.runtime.process import PerProcess, RisingIds
+from wfcore_adapters.runtime.secrets import KnownSecrets
 from wfcore_adapters.runtime.state_cache import StateCache
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Lock, Put, Store, StoreFailure, Transaction
 from wfcore_adapters.stores.tables import QUEUES, SUBSCRIPTIONS, QueueRow, SubscriptionRow
+
+if TYPE_CHECKING:
+    from wfcore_adapters.telemetry import Telemetry
 
 T = TypeVar("T")
 
@@ -37,6 +43,16 @@ _LEVELS = {Kind.FAILED: logging.WARNING, Kind.LATE_RESULT: logging.WARNING} | di
 def one_line(text: str) -> str:
     """A target's text must not be able to forge a line of the log."""
     return text if text.isprintable() else ascii(text)[1:-1]
+
+
+def _has_global_provider() -> bool:
+    """Imports nothing. Until a host sets a provider, OpenTelemetry's API hands out stand-ins of its own."""
+    for signal, getter in (("trace", "get_tracer_provider"), ("metrics", "get_meter_provider")):
+        api = f"opentelemetry.{signal}"
+        get = getattr(sys.modules.get(api), getter, None)
+        if get and not type(get()).__module__.startswith(api):
+            return True
+    return False
 
 
 class StoreFailed(StoreError):
@@ -55,6 +71,8 @@ class Runtime:
         limits: Limits,
         timer_retries: int,
         queues: dict[str, QueueState],
+        secrets: KnownSecrets,
+        providers: tuple[Any, Any],
     ) -> None:
         self.store = store
         self.clock = clock
@@ -65,8 +83,19 @@ class Runtime:
         self.subscribers: dict[str, list[Callable[[Notice], object]]] = {}
         self.registered = False
         """Whether the store is known to have this engine's definitions, queues and subscriptions."""
-        self._queues = queues
+        self.secrets = secrets
+        self.queues = queues
+        """The limits that this engine was given."""
+        self.telemetry: Telemetry | None = None
+        self._providers = providers
         self._ids = PerProcess(RisingIds)
+
+    def find_telemetry(self) -> None:
+        """Hosts set their providers up at any time, so it looks on first use and whenever a worker starts."""
+        if self.telemetry is None and (any(self._providers) or _has_global_provider()):
+            from wfcore_adapters.telemetry import Telemetry
+
+            self.telemetry = Telemetry(self, *self._providers)
 
     def new_id(self, now: Micros) -> str:
         return self._ids.get()(now)
@@ -126,6 +155,8 @@ class Runtime:
     def committed(self, commit: Commit) -> None:
         if commit.written:
             self.cache.get().keep(commit.written)
+        if self.telemetry:
+            self.telemetry.committed(commit)
         level = log.getEffectiveLevel()
         for instance_id, records in commit.logged:
             for record in records:
@@ -142,11 +173,14 @@ class Runtime:
 
     def bury(self, fault: Unprocessable) -> None:
         self.transact(lambda tx: burial.bury(tx, fault, self.time(tx)))
-        log.error("%s; it is now a dead letter", fault)
+        log.error("%s; it is now a dead letter", one_line(str(fault)))
+        if self.telemetry:
+            self.telemetry.buried()
 
     def register(self) -> None:
         """Deploys the engine's own definitions, queues and subscriptions, on first use."""
         if not self.registered:
+            self.find_telemetry()
             if self.transact(lambda tx: self._register(tx, dry=True), write=False):
                 self.transact(lambda tx: self._register(tx, dry=False))
             self.registered = True
@@ -155,11 +189,12 @@ class Runtime:
         """Returns whether anything is, or was, to be written."""
         definitions = catalog.undeployed(tx, self.catalog.own.values())
         kinds = self.subscribers.keys() - {row.kind for row in tx.get(SUBSCRIPTIONS, list(self.subscribers))}
-        rows = tx.get(QUEUES, sorted(self._queues), Lock.NONE if dry else Lock.WAIT)
-        stored = {row.name: load_record(row.body, QueueState) for row in rows}
+        rows = tx.get(QUEUES, sorted(self.queues), Lock.NONE if dry else Lock.WAIT)
+        stored = {row.name: readable(row.body, QueueState) for row in rows}
         queues = {
-            name: evolve(stored.get(name, own), concurrency=own.concurrency, rate=own.rate, per=own.per)
-            for name, own in sorted(self._queues.items())
+            name: evolve(queue, concurrency=own.concurrency, rate=own.rate, per=own.per)
+            for name, own in sorted(self.queues.items())
+            if (queue := stored.get(name, own))  # A damaged one may have been paused, so a person decides.
         }
         changed = [
             QueueRow(name, dump_record(queue)) for name, queue in queues.items() if queue != stored.get(name)

@@ -1,7 +1,6 @@
 """A job between its claim and its report."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 from wfcore import Action, Outcome
@@ -12,7 +11,7 @@ from wfcore_adapters.stores.tables import InstanceRow
 class Flight:
     """An action has its `instance` and a timeout, by the store's time and by this machine's."""
 
-    __slots__ = ("cancel", "instance", "key", "timeout_at", "timeout_at_monotonic", "traceback", "work")
+    __slots__ = ("instance", "key", "timeout_at", "timeout_at_monotonic", "traceback", "work")
 
     def __init__(self, key: JobKey, work: Action | Notice, instance: InstanceRow | None = None) -> None:
         self.key = key
@@ -21,7 +20,6 @@ class Flight:
         self.timeout_at = math.inf
         self.timeout_at_monotonic = math.inf
         self.traceback = ""
-        self.cancel: Callable[[], object] | None = None
 
 
 class Report(NamedTuple):

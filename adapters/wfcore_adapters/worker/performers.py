@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from datetime import timedelta
-from functools import partial, wraps
+from functools import partial
 from typing import Any, TypeAlias
 
 from attrs import evolve
 
 from wfcore import (
+    Action,
     CallHandler,
     CallWebhook,
     Definition,
@@ -19,21 +19,24 @@ from wfcore import (
     StartWorkflow,
     Succeeded,
 )
-from wfcore.codec.records import load_record
 from wfcore.effects import Attachment
-from wfcore.masking import Masker
-from wfcore_adapters.errors import ConfigurationError, StoreError
-from wfcore_adapters.performers.handlers import Handler, Step
+from wfcore.inspection import masker
+from wfcore.masking import shorten
+from wfcore_adapters.errors import ConfigurationError, StoreError, WfcoreError
+from wfcore_adapters.performers.around import Around, within
+from wfcore_adapters.performers.handlers import Fail, Handler, Step
 from wfcore_adapters.performers.parameters import is_async
-from wfcore_adapters.performers.results import outcome_of_error
+from wfcore_adapters.performers.results import checked_outcome, outcome_of_error
 from wfcore_adapters.runtime.commit import Commit
+from wfcore_adapters.runtime.damage import readable
 from wfcore_adapters.runtime.jobs import Notice
 from wfcore_adapters.runtime.rows import Origin
-from wfcore_adapters.runtime.runtime import Runtime, log
+from wfcore_adapters.runtime.runtime import Runtime, log, one_line
 from wfcore_adapters.runtime.starting import definition_to_start, start_instance
+from wfcore_adapters.stores.port import Lock
+from wfcore_adapters.stores.tables import InstanceRow
 from wfcore_adapters.worker.flights import Flight
 
-Around: TypeAlias = Callable[[], AbstractContextManager[object]]
 SendWebhook: TypeAlias = Callable[[CallWebhook], Outcome]
 SendEmail: TypeAlias = Callable[[SendMail, Step], Outcome]
 
@@ -49,47 +52,82 @@ class Performers:
         self._mail = mail
 
     def handler_for(self, name: str, function: Callable[..., object]) -> Handler:
-        wrapped = _within(self._around, function) if self._around and callable(function) else function
-        return Handler(name, wrapped, self._runtime.limits)
+        return Handler(
+            name, self._wrapped(function) if callable(function) else function, self._runtime.limits
+        )
+
+    def _wrapped(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return within(self._around, function) if self._around else function
 
     def make_attachment(self, attachment: Attachment, step: Step) -> bytes | str:
         return self.handlers[attachment.handler].make_file(attachment.params, step)
 
     def is_async(self, flight: Flight) -> bool:
-        return type(flight.work) is CallHandler and self.handlers[flight.work.handler].is_async
+        work = flight.work
+        if type(work) is CallHandler:
+            return self.handlers[work.handler].is_async
+        return type(work) is Notice and any(map(is_async, self._runtime.subscribers.get(work.kind, ())))
 
     def perform(self, flight: Flight) -> Outcome:
-        work = flight.work
-        try:
-            if isinstance(work, CallHandler):
-                handler = self.handlers[work.handler]
-                step = _step_of(flight) if handler.wants_step else None
-                return handler.perform(work, step, partial(_keep_traceback, flight))
-            if isinstance(work, CallWebhook):
-                outcome = self._webhook(evolve(work, timeout=_with_time_to_report(work.timeout)))
-            elif isinstance(work, SendMail):
-                outcome = self._mail(
-                    evolve(work, timeout=_with_time_to_report(work.timeout)), _step_of(flight)
-                )
-            elif isinstance(work, StartWorkflow):
-                return self._start(work, _step_of(flight))
-            else:
-                return self._deliver(work)
-        except BaseException as error:
-            if isinstance(error, KeyboardInterrupt):
-                raise
-            return outcome_of_error(flight.key[1], error)
-        if isinstance(outcome, Outcome) and outcome.id == work.id:
-            return outcome
-        wrong = f"the performer must return an outcome with the action's id, not {type(outcome).__name__}"
-        return Failed(work.id, wrong, "bad_result", unknown=True)
+        work, row, telemetry = flight.work, flight.instance, self._runtime.telemetry
+        if isinstance(work, Notice):
+            return self._delivered(work, [self._notify(each, work) for each in self._subscribers(work)])
+        assert row is not None
+        if telemetry is None:
+            return self._masked(flight, row, self._perform(flight, row, work))
+        with telemetry.action(row, work) as ended:
+            return ended(self._masked(flight, row, self._perform(flight, row, work)))
 
     async def perform_async(self, flight: Flight) -> Outcome:
-        work = flight.work
+        work, row, telemetry = flight.work, flight.instance, self._runtime.telemetry
+        if isinstance(work, Notice):
+            return await self._deliver_async(work)
+        assert row is not None
         assert isinstance(work, CallHandler)
-        handler = self.handlers[work.handler]
-        step = _step_of(flight) if handler.wants_step else None
-        return await handler.perform_async(work, step, partial(_keep_traceback, flight))
+        if telemetry is None:
+            return self._masked(flight, row, await self._call_async(flight, row, work))
+        with telemetry.action(row, work) as ended:
+            return ended(self._masked(flight, row, await self._call_async(flight, row, work)))
+
+    def _perform(self, flight: Flight, row: InstanceRow, action: Action) -> Outcome:
+        try:
+            if isinstance(action, CallHandler):
+                handler = self.handlers[action.handler]
+                step = _step_of(row, action) if handler.wants_step else None
+                return handler.perform(action, step, partial(_keep_traceback, flight))
+            if isinstance(action, StartWorkflow):
+                return self._start(action, _step_of(row, action))
+            timeout = _with_time_to_report(action.timeout)
+            if isinstance(action, CallWebhook):
+                return checked_outcome(action.id, self._webhook(evolve(action, timeout=timeout)))
+            return checked_outcome(
+                action.id, self._mail(evolve(action, timeout=timeout), _step_of(row, action))
+            )
+        except BaseException as error:
+            outcome = outcome_of_error(action.id, error)
+            if isinstance(outcome, Failed) and not isinstance(error, Fail):
+                # A host's performer that raises, say on a read timeout, may well have sent its request.
+                _keep_traceback(flight, error)
+                return evolve(outcome, unknown=True)
+            return outcome
+
+    async def _call_async(self, flight: Flight, row: InstanceRow, call: CallHandler) -> Outcome:
+        handler = self.handlers[call.handler]
+        try:
+            step = _step_of(row, call) if handler.wants_step else None
+        except Fail as error:
+            return outcome_of_error(call.id, error)
+        return await handler.perform_async(call, step, partial(_keep_traceback, flight))
+
+    def _masked(self, flight: Flight, row: InstanceRow, outcome: Outcome) -> Outcome:
+        if isinstance(outcome, Succeeded) and not outcome.message:
+            return outcome
+        hide = partial(self._runtime.secrets.hide, self._runtime.catalog.loaded(row.version))
+        flight.traceback = hide(flight.traceback)
+        if isinstance(outcome, Failed):
+            return evolve(outcome, message=hide(outcome.message), code=hide(outcome.code))
+        message = hide(outcome.message)
+        return outcome if message == outcome.message else evolve(outcome, message=message)
 
     def _start(self, action: StartWorkflow, step: Step) -> Outcome:
         origin = Origin(f"instance:{step.instance_id}", dict(step.labels))
@@ -105,24 +143,63 @@ class Performers:
         except StoreError as error:
             # As with a lost worker, it may have happened, and its key makes a repeat safe.
             return Failed(action.id, str(error), "worker_lost", unknown=True)
+        except WfcoreError as error:
+            return outcome_of_error(action.id, error)
         return Succeeded(
             action.id, {f"{action.task}_instance": started}, f"Started {action.workflow} {started}"
         )
 
-    def _deliver(self, notice: Notice) -> Outcome:
-        outcome: Outcome = Succeeded(notice.id)
-        for subscriber in self._runtime.subscribers.get(notice.kind, ()):
-            try:
-                result = (_within(self._around, subscriber) if self._around else subscriber)(notice)
-                if inspect.iscoroutine(result):
-                    import asyncio
+    # Notices
 
-                    asyncio.run(result)
-            except Exception as error:
-                outcome = Failed(notice.id, Masker().text(f"{type(error).__name__}: {error}"))
-                log.warning(
-                    "a subscriber failed on %s for %s: %s", notice.kind, notice.subject, outcome.message
-                )
+    def _subscribers(self, notice: Notice) -> list[Callable[[Notice], Any]]:
+        return [self._wrapped(each) for each in self._runtime.subscribers.get(notice.kind, ())]
+
+    def _notify(self, subscriber: Callable[[Notice], Any], notice: Notice) -> str | None:
+        """Returns why it failed, if it did."""
+        try:
+            result = subscriber(notice)
+            if inspect.iscoroutine(result):
+                import asyncio
+
+                asyncio.run(result)
+        except BaseException as error:
+            return self._failure(notice, error)
+        return None
+
+    async def _deliver_async(self, notice: Notice) -> Outcome:
+        import asyncio
+
+        failures: list[str | None] = []
+        try:
+            for subscriber in self._subscribers(notice):
+                try:
+                    if is_async(subscriber):
+                        await subscriber(notice)
+                    else:
+                        failures.append(await asyncio.to_thread(self._notify, subscriber, notice))
+                except (Exception, SystemExit) as error:
+                    failures.append(await asyncio.to_thread(self._failure, notice, error))
+        except asyncio.CancelledError:
+            failures.append("it was cancelled")
+        return self._delivered(notice, failures)
+
+    def _failure(self, notice: Notice, error: BaseException) -> str:
+        """A subscriber can read the instance, so its error may quote a sensitive input."""
+        name, text = type(error).__name__, outcome_of_error(notice.id, error).message
+        try:
+            live = self._runtime.read(lambda commit: commit.one(notice.instance_id, Lock.NONE))
+        except WfcoreError:
+            return name
+        text = masker(live.definition, live.state).text(self._runtime.secrets.hide(live.definition, text))
+        return shorten(f"{name}: {text}")
+
+    def _delivered(self, notice: Notice, failures: list[str | None]) -> Outcome:
+        outcome: Outcome = Succeeded(notice.id)
+        for failure in filter(None, failures):
+            log.warning(
+                "a subscriber failed on %s for %s: %s", notice.kind, notice.subject, one_line(failure)
+            )
+            outcome = Failed(notice.id, failure)
         return outcome
 
 
@@ -139,12 +216,13 @@ def check_params(definitions: Mapping[str, Definition], handlers: Mapping[str, H
         raise ConfigurationError("\n".join(problems))
 
 
-def _step_of(flight: Flight) -> Step:
-    row, action = flight.instance, flight.work
-    assert row is not None
-    assert not isinstance(action, Notice)
-    labels = load_record(row.origin, Origin).labels
-    return Step(row.id, row.workflow, row.ref, labels, action.task, action.attempt, action.idempotency_key)
+def _step_of(row: InstanceRow, action: Action) -> Step:
+    origin = readable(row.origin, Origin)
+    if origin is None:  # Without its labels, a handler could act for the wrong tenant.
+        raise Fail("the instance's stored actor and labels cannot be read", "damaged")
+    return Step(
+        row.id, row.workflow, row.ref, origin.labels, action.task, action.attempt, action.idempotency_key
+    )
 
 
 def _with_time_to_report(timeout: timedelta) -> timedelta:
@@ -157,19 +235,3 @@ def _keep_traceback(flight: Flight, error: BaseException) -> None:
     import traceback
 
     flight.traceback = "".join(traceback.format_exception(error)).rstrip()
-
-
-def _within(around: Around, function: Callable[..., Any]) -> Callable[..., Any]:
-    """The host's context manager sees what the function raises, so it can roll back."""
-
-    @wraps(function)
-    def plain(*args: Any, **kwargs: Any) -> Any:
-        with around():
-            return function(*args, **kwargs)
-
-    @wraps(function)
-    async def awaiting(*args: Any, **kwargs: Any) -> Any:
-        with around():
-            return await function(*args, **kwargs)
-
-    return awaiting if is_async(function) else plain

@@ -1,0 +1,106 @@
+"""Runs the host's functions inside its `around_handler`."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, ContextDecorator
+from functools import wraps
+from typing import Any, TypeAlias
+
+from wfcore_adapters.errors import ConfigurationError
+from wfcore_adapters.performers.handler_api import Fail
+from wfcore_adapters.performers.parameters import is_async
+
+Around: TypeAlias = Callable[[], AbstractContextManager[object] | AbstractAsyncContextManager[object]]
+
+_WANTED = "around_handler must be a context manager, or a function without arguments that makes one"
+
+
+def maker_of(given: Any) -> Around:
+    """Raises `ConfigurationError`."""
+    make: Around = given
+    if isinstance(given, ContextDecorator) or hasattr(given, "_recreate_cm"):
+        # What `@contextmanager` gives can be entered once. This is how it serves as a decorator all the same.
+        make = given._recreate_cm  # type: ignore[union-attr]
+        try:
+            make()
+        except AttributeError:
+            raise ConfigurationError(f"{_WANTED}; this one is used up, so pass its function") from None
+    elif isinstance(given, AbstractContextManager | AbstractAsyncContextManager):
+        return lambda: given
+    elif inspect.isgeneratorfunction(given) or inspect.isasyncgenfunction(given):
+        raise ConfigurationError(f"{_WANTED}; decorate this generator with @contextlib.contextmanager")
+    elif not callable(given) or is_async(given):
+        raise ConfigurationError(_WANTED)
+    return make
+
+
+class _Call:
+    """Keeps a function's own ending, which the manager sees (so it can roll back) but must not hide."""
+
+    def __init__(self) -> None:
+        self._ending: tuple[object, BaseException | None] | None = None
+
+    def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        try:
+            self._ending = function(*args, **kwargs), None
+        except BaseException as error:
+            self._ending = None, error
+            raise
+
+    async def run_async(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        try:
+            self._ending = await function(*args, **kwargs), None
+        except BaseException as error:
+            self._ending = None, error
+            raise
+
+    def interrupted(self, error: Exception) -> Exception:
+        if self._ending is None or self._ending[1] is not None:
+            return error
+        name = type(error).__name__
+        return Fail(f"the handler ran, and then around_handler raised {name}: {error}", name, unknown=True)
+
+    def result(self) -> object:
+        assert self._ending is not None
+        result, error = self._ending
+        if error is not None:
+            raise error
+        return result
+
+
+def within(around: Around, function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        call = _Call()
+        try:
+            with _plain(around()):
+                call.run(function, args, kwargs)
+        except Exception as error:
+            raise call.interrupted(error) from error.__cause__
+        return call.result()
+
+    @wraps(function)
+    async def awaiting(*args: Any, **kwargs: Any) -> Any:
+        call, manager = _Call(), around()
+        try:
+            if isinstance(manager, AbstractAsyncContextManager):
+                async with manager:
+                    await call.run_async(function, args, kwargs)
+            else:
+                with _plain(manager):
+                    await call.run_async(function, args, kwargs)
+        except Exception as error:
+            raise call.interrupted(error) from error.__cause__
+        return call.result()
+
+    return awaiting if is_async(function) else plain
+
+
+def _plain(manager: object) -> AbstractContextManager[object]:
+    if isinstance(manager, AbstractContextManager):
+        return manager
+    if isinstance(manager, AbstractAsyncContextManager):
+        raise Fail(
+            "around_handler is an async context manager, which a plain function cannot use", "configuration"
+        )
+    raise Fail(f"{_WANTED}, but it gave {type(manager).__name__}", "configuration")

@@ -1,0 +1,67 @@
+"""Masks the secrets that a definition names, also in texts that no performer has seen.
+
+The core masks sensitive inputs, but never learns a secret, so this comes before any text reaches it.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
+
+from wfcore import Definition
+from wfcore.masking import Masker
+from wfcore.tasks.webhook import Webhook
+from wfcore_adapters.performers.credentials import Secrets
+from wfcore_adapters.performers.smtp_url import SmtpUrl
+
+_Use: TypeAlias = tuple[str, Callable[[Secrets, str], None]]
+"""A setting's name, and the way to note its value."""
+
+
+class _Known(NamedTuple):
+    uses: tuple[_Use, ...]
+    values: list[object]
+    masker: Masker
+
+
+class KnownSecrets:
+    """Settings are looked up at each call, as the performers do, so a changed secret is masked at once."""
+
+    def __init__(self, settings: Mapping[str, str], smtp: SmtpUrl | None) -> None:
+        self._settings = settings
+        self._smtp = smtp
+        self._by_version: dict[str, _Known] = {}
+
+    def hide(self, definition: Definition, text: str) -> str:
+        """URLs are left to the core: with its query gone, it would not recognise a sensitive one."""
+        return str(self._masker(definition).value(text, urls=False)) if text else text
+
+    def _masker(self, definition: Definition) -> Masker:
+        known = self._by_version.get(definition.version)
+        uses = known.uses if known else _uses(definition)
+        values = [self._setting(name) for name, _ in uses]
+        if known is None or known.values != values:
+            secrets = Secrets()
+            if self._smtp:
+                secrets.add_smtp_login(self._smtp)
+            for (_, note), value in zip(uses, values, strict=True):
+                if isinstance(value, str):
+                    with suppress(ValueError):  # No request can be made with it either.
+                        note(secrets, value.strip())
+            known = self._by_version[definition.version] = _Known(uses, values, secrets.for_other_texts())
+        return known.masker
+
+    def _setting(self, name: str) -> object:
+        try:
+            return self._settings.get(name)
+        except Exception:  # The host's vault may be away, which must not cost an outcome.
+            return None
+
+
+def _uses(definition: Definition) -> tuple[_Use, ...]:
+    uses: dict[_Use, None] = {}
+    for task in definition.tasks.values():
+        if isinstance(task, Webhook):
+            named = [(task.base, Secrets.add_base), (task.sign, Secrets.add_signing_key)]
+            named += [(secret, Secrets.add_header) for _, _, secret in task.headers]
+            uses |= {(name, note): None for name, note in named if name}
+    return tuple(uses)
