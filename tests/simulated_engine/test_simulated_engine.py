@@ -84,9 +84,11 @@ def test_an_async_test_can_drive_it_both_ways():
     assert asyncio.run(test()) == [True, False]
 
 
-def test_max_steps_bounds_a_pass():
+def test_max_steps_and_a_stop_event_bound_a_pass():
     engine = SimulatedEngine(flow(BOOK))
     engine.start_many("flow", [{}] * 3)
+    (stop := threading.Event()).set()
+    assert engine.run_due(stop_event=stop) == 0
     assert [engine.run_due(0), engine.run_due(2), engine.run_due(2)] == [0, 2, 1]
 
 

@@ -12,7 +12,8 @@ from wfcore.testing.labels import task_problem
 from wfcore.testing.scripts import Duration
 from wfcore.testing.simulation import START
 from wfcore.timeline import printable, timeline
-from wfcore_adapters.engine import Engine, _duration, _whole_number
+from wfcore_adapters.api import arguments
+from wfcore_adapters.engine import Engine
 from wfcore_adapters.errors import ConfigurationError, InvalidInput, Refused
 from wfcore_adapters.runtime.catalog import Source
 from wfcore_adapters.stores import MemoryStore, Store
@@ -111,7 +112,7 @@ class SimulatedEngine(Engine):
 
     def advance(self, duration: Duration) -> int:
         """Does what is due now, on the way and at the end, each at its time. Returns the number of actions begun."""
-        return self._worker.advance(_duration(duration, "advance", InvalidInput))
+        return self._worker.advance(arguments.duration(duration, "advance"))
 
     def _work(
         self,
@@ -119,11 +120,13 @@ class SimulatedEngine(Engine):
         forever: bool,
         max_steps: int | None,
         loop: "AbstractEventLoop | None" = None,
+        concurrency: int | None = None,
+        lease: int | None = None,
     ) -> int:
         if forever:
             raise Refused("a simulated engine does not run for ever; call run_due() or advance()")
-        most = math.inf if max_steps is None else _whole_number(max_steps, "max_steps", 0, InvalidInput)
-        return self._worker.run_due(most, loop)
+        most = math.inf if max_steps is None else arguments.whole_number(max_steps, "max_steps", 0)
+        return self._worker.run_due(most, stop, loop)
 
     def timeline(self, instance_id: str) -> str:
         """An instance's history as text, with times counted from the engine's start."""

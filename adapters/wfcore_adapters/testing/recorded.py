@@ -1,6 +1,8 @@
 """What a simulated engine would have sent."""
 
+from collections.abc import Callable
 from datetime import datetime
+from email import message_from_bytes, policy
 from email.message import EmailMessage
 
 from attrs import field, frozen
@@ -49,11 +51,9 @@ class Mail(_Sent):
     html: str | None
     attachments: dict[str, bytes | str]
     message_id: str
-    content: bytes = field(repr=False)
+    _encode: Callable[[], bytes] = field(repr=False, eq=False)  # Slow, and few tests look.
 
     @property
     def message(self) -> EmailMessage:
         """As a recipient's program would read it."""
-        from email import message_from_bytes, policy
-
-        return message_from_bytes(self.content, policy=policy.default)
+        return message_from_bytes(self._encode(), policy=policy.default)

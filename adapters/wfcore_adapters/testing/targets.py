@@ -15,7 +15,7 @@ from wfcore.values import to_value
 from wfcore_adapters.performers.credentials import Secrets
 from wfcore_adapters.performers.handler_api import Step
 from wfcore_adapters.performers.http_request import build_request
-from wfcore_adapters.performers.mail_message import build_envelope
+from wfcore_adapters.performers.mail_message import address_mail, build_envelope
 from wfcore_adapters.testing.recorded import Mail, Webhook
 
 FixedReply: TypeAlias = int | tuple[int, object] | Scripted
@@ -76,7 +76,6 @@ class Targets:
     def send(self, action: SendMail, step: Step) -> Outcome:
         sender = action.sender or self._mail_from
         files = [(each.name, self._make_attachment(each, step)) for each in action.attachments]
-        envelope = build_envelope(action, sender, files)
         mail = Mail(
             **self._facts(action),
             sender=sender,
@@ -88,8 +87,8 @@ class Targets:
             body=action.body,
             html=action.html,
             attachments=dict(files),
-            message_id=envelope.message_id,
-            content=envelope.content,
+            message_id=address_mail(action, sender).message_id,
+            encode=lambda: build_envelope(action, sender, files).content,
         )
         outcome = self._answer(action, mail)
         if isinstance(outcome, Succeeded):

@@ -6,6 +6,7 @@ from collections import Counter
 from datetime import datetime
 from heapq import heappop, heappush
 from itertools import count
+from threading import Event
 from typing import TYPE_CHECKING
 
 from wfcore import Lost, Outcome, Postponed
@@ -66,17 +67,22 @@ class SimulatedWorker:
         arrival = self._under_way[0][0] if self._under_way else math.inf
         return arrival if planned is None else min(planned, arrival)
 
-    def run_due(self, max_steps: float = math.inf, host_loop: "AbstractEventLoop | None" = None) -> int:
+    def run_due(
+        self,
+        max_steps: float = math.inf,
+        stop: Event | None = None,
+        host_loop: "AbstractEventLoop | None" = None,
+    ) -> int:
         if self._busy:
             raise Refused("a handler or subscriber cannot run the simulated engine that is running it")
         self._busy = True
         try:
-            return self._run_due(max_steps, host_loop)
+            return self._run_due(max_steps, stop, host_loop)
         finally:
             self._busy = False
             self._postponements.clear()
 
-    def _run_due(self, max_steps: float, host_loop: "AbstractEventLoop | None") -> int:
+    def _run_due(self, max_steps: float, stop: Event | None, host_loop: "AbstractEventLoop | None") -> int:
         coordinator, begun, settled = self._coordinator, 0, False
         while self._under_way and self._under_way[0][0] <= to_micros(self.now):
             coordinator.reports.append(heappop(self._under_way)[2])
@@ -84,8 +90,10 @@ class SimulatedWorker:
             coordinator.survey()
             settled = True
             while True:
-                draining = begun >= max_steps
-                slots = int(min(self._concurrency - len(self._under_way), max_steps - begun))
+                draining = begun >= max_steps or bool(stop and stop.is_set())
+                slots = (
+                    0 if draining else int(min(self._concurrency - len(self._under_way), max_steps - begun))
+                )
                 if not coordinator.reports and (draining or not coordinator.has_work(slots)):
                     break
                 flights = coordinator.round(slots, do_chores=not draining)
