@@ -1,0 +1,24 @@
+import os
+
+SECRET_KEY = os.environ["EXPENSES_SECRET_KEY"]
+ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+ROOT_URLCONF = "expenses.urls"
+INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions", "expenses"]
+MIDDLEWARE = [
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+]
+TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
+LOGIN_URL = "/login/"
+LOGIN_REDIRECT_URL = "/"
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": "expenses.db",
+        # A transaction that began by reading could not write once the worker has committed.
+        "OPTIONS": {"transaction_mode": "IMMEDIATE"},
+        # The engine has connections of its own, which cannot reach a database in memory.
+        "TEST": {"NAME": "test_expenses.db"},
+    }
+}

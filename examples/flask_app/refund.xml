@@ -1,0 +1,12 @@
+<workflow id="refund" title="Refund">
+  <review owner="support"/>
+  <input name="refund_id" type="integer"/>
+  <input name="reason" type="string"/>
+  <task type="human" id="approval" role="support" outcomes="grant,decline">
+    <title>Refund: {{ reason }}</title>
+  </task>
+  <task type="call" id="settle" handler="settle" idempotent="true">
+    <param name="refund_id">{{ refund_id }}</param>
+    <param name="decision">{{ approval_outcome }}</param>
+  </task>
+</workflow>
