@@ -24,8 +24,8 @@ def open_engine(*, create: bool = False) -> Engine:
     """It is closed when the command ends. Without `create`, a missing SQLite file reads as empty."""
     ctx = click.get_current_context()
     engine = ctx.with_resource(_app() or Engine(_store()))
-    if not create and isinstance(engine._runtime.store, SqliteStore):
-        path = Path(engine._runtime.store.path)
+    if not create and isinstance(engine.store, SqliteStore):
+        path = Path(engine.store.path)
         if path.parent.is_dir() and not path.exists():
             tell(f"There is no database at {path} yet.")
             return ctx.with_resource(Engine(MemoryStore()))
