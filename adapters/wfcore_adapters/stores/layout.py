@@ -34,7 +34,7 @@ def best_index(table: Table[Any], shape: Shape, order: tuple[str, ...]) -> tuple
         for column in index:
             if column in constrained or column in order:
                 columns.add(column)
-            if column not in equal:
+            if column not in equal and (shape or column not in order):  # A whole scan has no range to end at.
                 break
         return columns
 
