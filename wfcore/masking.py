@@ -68,7 +68,7 @@ class Masker:
             return {self._hide(key): self.value(member, urls=urls) for key, member in value.items()}
         if isinstance(value, list):
             return [self.value(element, urls=urls) for element in value]
-        return MASK if next(texts_in(value), None) in self._forms else value
+        return MASK if self._forms and next(texts_in(value), None) in self._forms else value
 
     def _hide(self, text: str) -> str:
         for form in self._forms:

@@ -23,6 +23,8 @@ Variables: TypeAlias = dict[str, Value]
 # Python refuses to print integers of more than 4,300 digits, so longer ones could not be stored.
 MAX_DIGITS = 4000
 _INTEGER_BOUND = 10**MAX_DIGITS
+_LEAST_INTEGER = -_INTEGER_BOUND
+_CONTAINERS = (dict, list, tuple, Mapping)
 
 
 class BadValue(ValueError):
@@ -48,8 +50,10 @@ def to_value(data: object, name: str, limits: Limits = DEFAULT_LIMITS) -> Value:
 
 
 def _convert(data: Any, room: list[int], levels: int, limits: Limits) -> Value:
-    if not isinstance(data, dict | list | tuple | Mapping):
-        value = _convert_scalar(data)
+    kind = type(data)
+    plain = kind is str or (kind is int and _LEAST_INTEGER < data < _INTEGER_BOUND)
+    if plain or not isinstance(data, _CONTAINERS):
+        value = data if plain else _convert_scalar(data)
         room[0] -= _scalar_size(value)
         if room[0] < 0:
             raise _Refusal(too_large(limits))
@@ -59,7 +63,7 @@ def _convert(data: Any, room: list[int], levels: int, limits: Limits) -> Value:
         raise _Refusal(too_large(limits) if levels else _too_deep(limits))
     key: Any = None
     try:
-        if isinstance(data, list | tuple):
+        if kind is not dict and isinstance(data, (list, tuple)):
             elements = []
             for key, element in enumerate(data):  # noqa: B007 (the handler below reads the key)
                 elements.append(_convert(element, room, levels - 1, limits))
@@ -69,7 +73,9 @@ def _convert(data: Any, room: list[int], levels: int, limits: Limits) -> Value:
             if not isinstance(key, str):
                 raise _Refusal(f"a key must be text, not {type(key).__name__}")
             room[0] -= len(key) + 3
-            members[str.__str__(key)] = _convert(member, room, levels - 1, limits)
+            members[key if type(key) is str else str.__str__(key)] = _convert(
+                member, room, levels - 1, limits
+            )
         return members
     except _Refusal as refusal:
         refusal.path.append(f".{key[:60]}" if isinstance(key, str) else f"[{key!r:.60}]")
@@ -82,7 +88,7 @@ def _convert_scalar(data: object) -> Value:
     if isinstance(data, Enum):
         return _convert_scalar(data.value)
     if isinstance(data, int):
-        if not -_INTEGER_BOUND < data < _INTEGER_BOUND:
+        if not _LEAST_INTEGER < data < _INTEGER_BOUND:
             raise _Refusal(f"an integer may have at most {MAX_DIGITS} digits")
         return int(data)
     if isinstance(data, float | Decimal):

@@ -15,6 +15,8 @@ import orjson
 
 _TAG = "$wf."
 _QUOTED_TAG = '"$wf.'
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * 19  # orjson would read such an integer as a float.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -35,8 +37,7 @@ def _untag(members: dict[str, Any]) -> Any:
 
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":"))
-_PLAIN = json.JSONDecoder(parse_constant=_refuse_constant)
-_TAGGED = json.JSONDecoder(parse_constant=_refuse_constant, object_hook=_untag)
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant, object_hook=_untag)
 
 
 def encode(data: Any) -> str:
@@ -57,8 +58,10 @@ def _tag_decimal(seen: list[Decimal], number: Decimal) -> dict[str, str]:
 
 
 def decode(text: str) -> Any:
-    """Not by orjson, which would read a large integer as a float."""
-    return (_TAGGED if _QUOTED_TAG in text else _PLAIN).decode(text)
+    data = text.encode()
+    if _QUOTED_TAG in text or _LONG_NUMBER in data.translate(_DIGITS_AS_ZEROS):
+        return _DECODER.decode(text)
+    return orjson.loads(data)
 
 
 def _tagged(data: Any) -> Any:

@@ -55,12 +55,13 @@ class Run:
         self._masker: Masker | None = None
 
     def freeze(self) -> State:
-        self.flush()
-        status = Status.ACTIVE_WITH_ERRORS if self.errors else Status.ACTIVE
-        state = self.state
+        """The new state, after a `flush`."""
+        state, status = self.state, self.status
+        if status is state.status and bool(self.errors) is not bool(state.errors):
+            status = Status.ACTIVE_WITH_ERRORS if self.errors else Status.ACTIVE
         return State(
             state.id, state.workflow, state.version, self.context, self.context_size,
-            self.status if not self.frames else status, self.result, self.time, self.serial, self.errors,
+            status, self.result, self.time, self.serial, self.errors,
             self.corrections, tuple(self.agenda), self.timer, self.former_secrets,
             self.frames, self.items, self.undos, self.signals, self.signal_ids,
         )  # fmt: skip

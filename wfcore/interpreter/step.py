@@ -112,7 +112,8 @@ def step(definition: Definition, state: State, now: datetime, events: Iterable[E
     run = Run(definition, state, now)
     if state.clock is None:
         run.add(Frame(run.next_serial(), 0, definition.root.id, Phase.READY))
-    _work(run, run.time - 1)
+    if run.agenda or state.clock != run.time:  # Otherwise the last step has fired every earlier deadline.
+        _work(run, run.time - 1)
     refused, eventless = [], True
     for event in events:
         eventless = False
@@ -147,20 +148,20 @@ def _work(run: Run, through: int) -> None:
 
 def _drain(run: Run) -> None:
     """Works the agenda off, newest first, so that each branch runs until it blocks."""
-    agenda, tasks = run.agenda, run.tasks
-    while agenda or timer_runs.is_stranded(run):
+    agenda, tasks, ready, running = run.agenda, run.tasks, Phase.READY, Phase.RUNNING
+    while agenda or (run.timer and timer_runs.is_stranded(run)):
         if not agenda:
             timer_runs.begin_attempt(run)
             continue
         frame = run.take(agenda.pop())
         if frame is None:
             continue
-        if frame.phase is Phase.READY:
+        if frame.phase is ready:
             if run.entered >= TASKS_PER_STEP:
                 agenda.append(frame.id)
                 return
             run.entered += 1
-            frame.phase = Phase.RUNNING
+            frame.phase = running
             try:
                 tasks[frame.task].enter(run, frame)
             except (ExpressionError, BadValue) as problem:
