@@ -1,6 +1,6 @@
 """Looking at instances."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from datetime import datetime
 from functools import cached_property
@@ -120,13 +120,20 @@ def history(tx: Transaction, instance_id: str, last: int | None) -> list[Record]
     )
     if not rows:
         raise NotFound(f"there is no instance {instance_id!r:.80}")
-    records: list[Record] = []
-    for row in reversed(rows):
+    parts: list[Sequence[Record] | None] = []
+    found = 0
+    for row in rows:  # One row can hold thousands of records, so only those needed are decoded.
         try:
-            records += load_history(row.body)
+            parts.append(load_history(row.body))
         except Exception:
-            at = records[-1].at if records else to_datetime(0)
-            records.append(Record(at, Kind.NOTE, "This part of the history is damaged"))
+            parts.append(None)
+        found += len(parts[-1] or [None])
+        if last and found >= last:
+            break
+    records: list[Record] = []
+    for part in reversed(parts):
+        at = records[-1].at if records else to_datetime(0)
+        records += part or [Record(at, Kind.NOTE, "This part of the history is damaged")]
     return records[-last:] if last else records
 
 
