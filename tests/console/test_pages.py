@@ -8,6 +8,11 @@ from datetime import timedelta
 import pytest
 
 
+def damage(url, statement):
+    with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as database, database:
+        database.execute(statement)
+
+
 def marks(page):
     found = re.findall(r'class="box (\w*)[^"]*" data-task="(\w+)"', page.text)
     return {task: mark for mark, task in found}
@@ -160,8 +165,7 @@ def test_steering_timers_and_queues(engine, olga):
 
 def test_a_dead_letter_can_be_looked_at_and_removed(engine, sqlite_url, ann, olga, failed):
     entry = failed()
-    with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as database, database:
-        database.execute("UPDATE wfcore_instances SET head = 'damaged', revision = revision + 1, wake_at = 1")
+    damage(sqlite_url, "UPDATE wfcore_instances SET head = 'damaged', revision = revision + 1, wake_at = 1")
     engine.run_due()
     for page in (olga.get(f"/instances/{entry.instance_id}"), ann.get(f"/reviews/{entry.id}")):
         assert (page.status_code, "cannot be processed" in page.text, "no warehouse" in page.text) == (
@@ -174,3 +178,13 @@ def test_a_dead_letter_can_be_looked_at_and_removed(engine, sqlite_url, ann, olg
     olga.send(page, "letter:remove", target=entry.instance_id)
     assert engine.dead_letters.list() == []
     assert "Failed" in olga.get(f"/instances/{entry.instance_id}").text
+
+
+def test_a_damaged_timer_is_a_dead_letter_without_an_instance(engine, sqlite_url, olga):
+    engine.deploy(b'<workflow id="nightly"><timer cron="@daily"/><task type="stop" id="end"/></workflow>')
+    assert "Nightly" in olga.get("/overview").text
+    damage(sqlite_url, "UPDATE wfcore_timers SET body = 'damaged'")
+    page = olga.get("/overview")
+    assert "<strong>timer:nightly</strong>" in page.text
+    olga.send(page, "letter:remove", target="timer:nightly")
+    assert engine.timers.list()[0].status == "paused"

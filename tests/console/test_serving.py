@@ -37,7 +37,7 @@ view = console_view(engine, authenticate=lambda r: ("user:dj", ["fulfilment"]) i
 urlpatterns = [re_path(r"^ops/(?P<path>.*)$", view)]
 
 client, address = Client(enforce_csrf_checks=True), f"/ops/reviews/{sys.argv[2]}"
-assert client.get("/ops/tasks")["Location"] == "/login?next=%2Fops%2Ftasks"
+assert client.get("/ops/tasks").url == "/login?next=%2Fops%2Ftasks"
 assert client.get("/ops/static/console.css")["Content-Type"].startswith("text/css")
 client.cookies["in"] = "yes"
 token = re.search('name="csrf" value="(.*?)"', client.get(address).text)[1]

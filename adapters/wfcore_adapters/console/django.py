@@ -33,6 +33,8 @@ def console_view(
                 response.cookies.load(value)
             else:
                 response[name] = value
+        if answer.location:  # Django's own redirects have it, and its test client relies on that.
+            response.url = answer.location
         return response
 
     exempt: Callable[..., HttpResponse] = csrf_exempt(view)  # The console checks a token of its own.
