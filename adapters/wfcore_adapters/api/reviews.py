@@ -13,6 +13,7 @@ from wfcore_adapters.api.review_lists import Disturbance, ReviewLists, entry_of
 from wfcore_adapters.errors import NotFound, Refused, WfcoreError
 from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.rows import checked_actor, checked_name, is_storable
+from wfcore_adapters.runtime.starting import deploy_own
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Lock
 
@@ -206,7 +207,10 @@ def _carry_out(commit: Commit, entry_id: str, command: commands.Command, newest:
     hide = commit.runtime.secrets.hide
     texts: dict[str, Any] = {name: hide(live.definition, text) for name, text in _texts_of(command).items()}
     command = evolve(command, **texts)
-    target = commit.runtime.catalog.newest(commit.tx, entry.workflow) if newest else None
+    target = None
+    if newest:
+        deploy_own(commit, entry.workflow)
+        target = commit.runtime.catalog.newest(commit.tx, entry.workflow)
     decided = decide(live.definition, live.state, entry, command, commit.now, newest=target)
     if not is_successful(decided):
         raise Refused(decided.failure())

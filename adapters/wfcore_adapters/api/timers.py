@@ -13,7 +13,7 @@ from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.damage import read_schedule
 from wfcore_adapters.runtime.rows import checked_actor, is_storable, timer_row
 from wfcore_adapters.runtime.runtime import Runtime
-from wfcore_adapters.runtime.starting import definition_to_start
+from wfcore_adapters.runtime.starting import deploy_own
 from wfcore_adapters.stores.port import Lock, Put
 from wfcore_adapters.stores.tables import INSTANCES, TIMERS
 
@@ -50,8 +50,7 @@ class Timers:
         self, workflow: str, change: Callable[[Schedule, datetime], Schedule], connection: object
     ) -> TimerInfo:
         def work(commit: Commit) -> TimerInfo:
-            if is_storable(workflow) and workflow in commit.runtime.catalog.own:
-                definition_to_start(commit, workflow)  # In a host's transaction, it may not be deployed yet.
+            deploy_own(commit, workflow)
             for row in commit.tx.get(TIMERS, [workflow] if is_storable(workflow) else [], Lock.WAIT):
                 if (schedule := read_schedule(row)) is None:
                     raise Refused(f"the timer is damaged; requeue the dead letter timer:{workflow}")

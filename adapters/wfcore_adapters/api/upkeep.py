@@ -13,6 +13,7 @@ from wfcore_adapters.runtime import catalog
 from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.rows import checked_actor, is_storable
 from wfcore_adapters.runtime.runtime import Runtime
+from wfcore_adapters.runtime.starting import deploy_own
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Delete, Is, Lock
 from wfcore_adapters.stores.tables import (
@@ -86,10 +87,9 @@ def migrate_instances(
     checked_actor(actor)
     if not is_storable(target):
         raise NotFound(f"there is no workflow or instance {target!r:.80}")
-    if connection is None:
-        runtime.register()
     single = runtime.read(lambda commit: commit.tx.get(INSTANCES, [target]), connection)
     workflow = single[0].workflow if single else target
+    runtime.command(partial(deploy_own, workflow=workflow), connection)
     newest = runtime.read(lambda commit: runtime.catalog.newest(commit.tx, workflow), connection)
     unfinished = (
         rows

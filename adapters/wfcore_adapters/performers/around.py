@@ -54,11 +54,11 @@ class _Call:
             self._ending = None, error
             raise
 
-    def interrupted(self, error: Exception) -> Exception:
-        if self._ending is None or self._ending[1] is not None:
-            return error
-        name = type(error).__name__
-        return Fail(f"the handler ran, and then around_handler raised {name}: {error}", name, unknown=True)
+    def doubt_if_it_returned(self, error: Exception) -> None:
+        """Whether the manager failed to commit or only to clean up, nobody can tell."""
+        if self._ending is not None and self._ending[1] is None:
+            name = type(error).__name__
+            raise Fail(f"the handler ran, and then around_handler raised {name}: {error}", name, unknown=True)
 
     def result(self) -> object:
         assert self._ending is not None
@@ -76,7 +76,8 @@ def within(around: Around, function: Callable[..., Any]) -> Callable[..., Any]:
             with _plain(around()):
                 call.run(function, args, kwargs)
         except Exception as error:
-            raise call.interrupted(error) from error.__cause__
+            call.doubt_if_it_returned(error)
+            raise
         return call.result()
 
     @wraps(function)
@@ -90,7 +91,8 @@ def within(around: Around, function: Callable[..., Any]) -> Callable[..., Any]:
                 with _plain(manager):
                     await call.run_async(function, args, kwargs)
         except Exception as error:
-            raise call.interrupted(error) from error.__cause__
+            call.doubt_if_it_returned(error)
+            raise
         return call.result()
 
     return awaiting if is_async(function) else plain

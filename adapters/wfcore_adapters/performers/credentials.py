@@ -78,7 +78,8 @@ class Secrets:
         (self._everywhere if is_secret else self._in_messages).append(part)
 
     def mask_message(self, message: str) -> str:
-        return Masker(self._everywhere + self._in_messages).text(message)
+        """URLs are left to the core: with its query gone, it would not recognise a sensitive one."""
+        return str(Masker(self._everywhere + self._in_messages).value(message, urls=False))
 
     def for_other_texts(self) -> Masker:
         """Leaves out a query's ordinary values, which would garble texts that have nothing to do with it."""

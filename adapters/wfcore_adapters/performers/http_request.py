@@ -46,7 +46,9 @@ def build_request(
 ) -> HttpRequest:
     """Notes every secret that it uses in `secrets`. Raises `Fail`."""
     if call.base is None:
-        origin, url = _split(call.url, f"the URL {call.url!r}", "bad_request")
+        # Whole or not at all: half masked, a sensitive one would no longer be recognised.
+        shown = "" if "@" in call.url or "?" in call.url else f" {call.url!r}"
+        origin, url = _split(call.url, f"the URL{shown}", "bad_request")
     else:
         origin, url = _split(_setting(settings, call.base), f"the setting {call.base}", "configuration")
         secrets.add_pairs(url.query)

@@ -32,7 +32,7 @@ class KnownSecrets:
         self._by_version: dict[str, _Known] = {}
 
     def hide(self, definition: Definition, text: str) -> str:
-        """URLs are left to the core: with its query gone, it would not recognise a sensitive one."""
+        """As in `Secrets.mask_message`, URLs are left to the core."""
         return str(self._masker(definition).value(text, urls=False)) if text else text
 
     def _masker(self, definition: Definition) -> Masker:

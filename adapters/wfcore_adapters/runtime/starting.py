@@ -10,7 +10,7 @@ from wfcore.history import Kind
 from wfcore_adapters.errors import InvalidInput
 from wfcore_adapters.runtime import catalog
 from wfcore_adapters.runtime.commit import Commit
-from wfcore_adapters.runtime.rows import Origin, checked_actor, checked_name, digest
+from wfcore_adapters.runtime.rows import Origin, checked_actor, checked_name, digest, is_storable
 from wfcore_adapters.stores.port import Insert, Lock, Put
 from wfcore_adapters.stores.tables import INSTANCES, LABELS, START_KEYS, LabelRow, StartKeyRow
 
@@ -31,6 +31,12 @@ def definition_to_start(commit: Commit, workflow: str) -> Definition:
     if not runtime.registered and not catalog.is_stored(commit.tx, definition):
         catalog.deploy(commit.tx, definition, commit.now)
     return definition
+
+
+def deploy_own(commit: Commit, workflow: str) -> None:
+    """For a command that needs the workflow's timer or newest version, and may be the engine's first."""
+    if is_storable(workflow) and workflow in commit.runtime.catalog.own:
+        definition_to_start(commit, workflow)
 
 
 def start_instance(
