@@ -1,5 +1,7 @@
 """Commands given `connection=` stand or fall with the host's transaction."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from wfcore_adapters import Engine, InvalidInput, NotFound, Refused
@@ -110,18 +112,17 @@ def test_every_command_follows_the_host(engine, host):
         assert everything(engine, at["instance"]) == after != before, name
 
 
-def test_a_rolled_back_step_never_reaches_the_cache(engine, host, db_url):
-    """Another process then writes the same revision, which a cached state would be mistaken for."""
-    at = started(engine)
-    with host.rolls_back() as connection:
-        engine.signal(at["instance"], "paid", "rolled back", connection=connection)
-        assert (
-            engine.instance(at["instance"], connection=connection).context["payment_payload"] == "rolled back"
-        )
-    with Engine(db_url) as other:
-        other.signal(at["instance"], "paid", "real")
-    engine.tasks.complete(at["task"], "approve")
-    assert engine.instance(at["instance"]).context["payment_payload"] == "real"
+def test_a_rolled_back_step_never_reaches_the_cache(host, db_url):
+    """Another process then writes a row that looks the same: the clock stands still, and large values lie apart."""
+    options = {"workflows": FLOW, "clock": lambda: datetime(2030, 1, 7, tzinfo=UTC)}
+    with Engine(db_url, **options) as engine, Engine(db_url, **options) as other:
+        at = started(engine)
+        with host.rolls_back() as connection:
+            engine.signal(at["instance"], "paid", "x" * 20_000, connection=connection)
+            assert engine.instance(at["instance"], connection=connection).context["payment_payload"][0] == "x"
+        other.signal(at["instance"], "paid", "y" * 20_000)
+        engine.tasks.complete(at["task"], "approve")
+        assert engine.instance(at["instance"]).context["payment_payload"][0] == "y"
 
 
 def test_a_refused_command_leaves_the_transaction_usable(engine, host):
