@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from wfcore_adapters.runtime.runtime import Runtime
     from wfcore_adapters.stores.tables import InstanceRow
 
-_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300)
-
 
 class Telemetry:
     """A provider that is None is the process's global one."""
@@ -31,12 +29,8 @@ class Telemetry:
         self._runtime = runtime
         self._tracer = trace.get_tracer("wfcore", tracer_provider=tracers)
         meter = metrics.get_meter("wfcore", meter_provider=meters)
-        self._durations = meter.create_histogram(
-            "wfcore.action.duration",
-            "s",
-            "How long actions took",
-            explicit_bucket_boundaries_advisory=_SECONDS,
-        )
+        # The SDK's default buckets suit milliseconds.
+        self._durations = meter.create_histogram("wfcore.action.duration", "ms", "How long actions took")
         self._started = meter.create_counter("wfcore.instances.started", "{instance}", "Instances started")
         self._finished = meter.create_counter("wfcore.instances.finished", "{instance}", "Instances finished")
         self._errors = meter.create_counter("wfcore.errors", "{error}", "Failed attempts, caught or not")
@@ -59,7 +53,7 @@ class Telemetry:
         def ended(outcome: Outcome) -> Outcome:
             result = {"wfcore.outcome": _name_of(outcome)}
             span.set_attributes(result)
-            self._durations.record(perf_counter() - began, place | result)
+            self._durations.record(1000 * (perf_counter() - began), place | result)
             if isinstance(outcome, Failed | Lost):
                 self._describe(span, row, outcome)
             return outcome
