@@ -304,6 +304,11 @@ class Engine:
         arguments.count(last, "last")
         return self._runtime.read(lambda commit: instances.history(commit.tx, instance_id, last), connection)
 
+    def workflows(self) -> list[str]:
+        """The ids of all that are deployed, sorted."""
+        self._runtime.register()
+        return self._runtime.read(overview.workflows)
+
     def definition(self, workflow: str) -> Definition:
         """The newest version."""
         self._runtime.register()

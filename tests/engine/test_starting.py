@@ -106,6 +106,12 @@ def test_a_start_task_for_a_missing_workflow_can_be_released_once_it_exists(make
     assert engine.instance(parent).status == "completed"
 
 
+def test_the_overview_counts_every_deployed_workflow(make):
+    engine = make(WAIT, workflows=[STOP])
+    engine.start("w")
+    assert (engine.workflows(), engine.overview().counts) == (["halt", "w"], {"halt": {}, "w": {"active": 1}})
+
+
 def test_an_unknown_workflow_gets_a_hint(make):
     with pytest.raises(NotFound, match="did you mean 'hold'"):
         make(workflows=[WAIT]).start("hodl")

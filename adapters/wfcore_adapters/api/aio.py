@@ -84,6 +84,7 @@ class AsyncEngine:
         self.instance = _awaitable(engine.instance)
         self.instances = _awaitable(engine.instances)
         self.history = _awaitable(engine.history)
+        self.workflows = _awaitable(engine.workflows)
         self.definition = _awaitable(engine.definition)
         self.overview = _awaitable(engine.overview)
         self.migrate = _awaitable(engine.migrate)

@@ -30,9 +30,13 @@ class Overview:
     """The latest seen first."""
 
 
+def workflows(commit: Commit) -> list[str]:
+    return [row.id for row in commit.tx.find(WORKFLOWS, order=["id"])]
+
+
 def overview(commit: Commit) -> Overview:
     tx = commit.tx
-    counts: dict[str, dict[Status, int]] = {row.id: {} for row in tx.find(WORKFLOWS, order=["id"])}
+    counts: dict[str, dict[Status, int]] = {name: {} for name in workflows(commit)}
     for (workflow, status), count in tx.count(INSTANCES, by=["workflow", "status"]).items():
         counts.setdefault(str(workflow), {})[Status(str(status))] = count
     rows = tx.find(WORKERS, order=["seen_at"], descending=True, limit=100)
