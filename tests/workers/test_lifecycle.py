@@ -54,6 +54,22 @@ def test_sigterm_drains(db_url, engine_on, children, world):
     assert (engine.run_due(), statuses(engine)) == (4, {"completed": 3})
 
 
+def test_a_signal_handler_that_outlasts_the_workers_wait_does_not_hang_it():
+    script = """
+def slowly_stop(*_):
+    time.sleep(0.1)
+    stop.set()
+signal.signal(signal.SIGALRM, slowly_stop)
+with Engine("sqlite:///:memory:") as engine:
+    for _ in range(3):
+        stop = threading.Event()
+        signal.setitimer(signal.ITIMER_REAL, 0.07)
+        engine.run_forever(stop)
+print("stopped")
+"""
+    assert run_script(script) == "stopped\n"
+
+
 def test_a_stopped_worker_awaits_what_it_began_and_begins_no_more(sqlite_url, engine_on, world):
     engine, stop = engine_on(sqlite_url, GATED), threading.Event()
     instance_id = engine.start("gated")

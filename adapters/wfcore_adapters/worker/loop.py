@@ -1,12 +1,11 @@
 """A worker in real time: it polls, commits rounds, launches their jobs, and times those out.
 
 Each turn of the loop gathers outcomes, looks at the store if a look is due, and commits a round if there is
-anything to commit. Only a turn with nothing to commit waits or returns. Times here are the monotonic clock's.
+anything to commit. Only a turn with nothing to commit returns. Times here are the monotonic clock's.
 """
 
 import math
 import threading
-from queue import Empty, SimpleQueue
 from time import monotonic
 
 from wfcore.times import SECOND, Micros
@@ -15,6 +14,7 @@ from wfcore_adapters.runtime.jobs import Notice
 from wfcore_adapters.runtime.runtime import Runtime, StoreFailed, log
 from wfcore_adapters.worker.coordinator import Coordinator
 from wfcore_adapters.worker.flights import Flight, Report
+from wfcore_adapters.worker.inbox import Inbox
 from wfcore_adapters.worker.performers import Performers
 from wfcore_adapters.worker.pool import Pool, not_begun
 from wfcore_adapters.worker.timeouts import Timeouts
@@ -40,7 +40,7 @@ class Worker:
         self._longest_pause = min(_LONGEST_PAUSE_SECONDS, self._lease_seconds / 3)
         self._most_abandoned = max(2 * concurrency, 8)
         self._coordinator = Coordinator(runtime, performers.handlers, lease, kind)
-        self._inbox: SimpleQueue[Report | None] = SimpleQueue()  # None asks for a look at the store.
+        self._inbox = Inbox()
         self.pool = Pool(performers, self._inbox.put)
         self._jobs = Timeouts()
         self._look_at = self._renew_at = self._record_at = 0.0
@@ -76,11 +76,11 @@ class Worker:
                 if monotonic() >= self._look_at and (self._jobs.running or not draining):
                     self._look()
                     connected = True
-                room = min(self._capacity - len(self._jobs.running), max_steps - begun)
-                slots = 0 if draining else int(max(room, 0))
+                slots = 0 if draining else int(min(self._free_slots(), max_steps - begun))
                 if self._should_commit(slots, draining):
                     begun += self._round(slots, draining)
-                    wait = 0
+                    more = self._is_idle() or self._coordinator.has_work(self._free_slots())
+                    wait = 0 if more else self._until_next_duty(draining)
                 elif self._is_idle() and (draining or (not forever and self._pass_is_over())):
                     return begun
                 else:
@@ -95,17 +95,19 @@ class Worker:
 
     def _gather(self, wait: float) -> None:
         """Hands the coordinator all that has ended or timed out, after waiting that long for the first."""
-        inbox, end, reports = self._inbox, self._jobs.end, self._coordinator.reports
-        try:
-            while wait > 0 or not inbox.empty():
-                report, wait = inbox.get(timeout=wait), 0
-                if report is None:
-                    self._look_at = 0
-                elif end(report.flight):
-                    reports.append(report)
-                    self._record_at = 0
-        except Empty:
-            pass
+        if wait > 0:
+            self._inbox.wait(wait)
+        items, running, reports = self._inbox.items, self._jobs.running, self._coordinator.reports
+        while items:
+            if (report := items.popleft()) is None:
+                self._look_at = 0
+                continue
+            if report.flight in running:
+                running.remove(report.flight)
+            elif not self._jobs.came_back(report.flight):
+                continue
+            reports.append(report)
+            self._record_at = 0
         if (now := monotonic()) >= self._jobs.next_at:
             for report in self._jobs.expire(now, self._coordinator.time):
                 self.pool.cancel(report.flight)
@@ -137,6 +139,9 @@ class Worker:
 
     # Committing
 
+    def _free_slots(self) -> int:
+        return self._capacity - len(self._jobs.running)
+
     def _should_commit(self, slots: int, draining: bool) -> bool:
         coordinator = self._coordinator
         if coordinator.in_doubt or (coordinator.reports and monotonic() >= self._record_at):
@@ -165,14 +170,15 @@ class Worker:
         return self._launch(flights, now) if flights else 0
 
     def _launch(self, flights: list[Flight], now: float) -> int:
-        self._jobs.begin(flights, now)
+        actions = self._jobs.begin(flights, now)
         if refused := self.pool.launch(flights):
             log.warning("no further thread can be started, so %d claimed jobs go back", len(refused))
             for flight in refused:
+                actions -= not isinstance(flight.work, Notice)
                 self._inbox.put(Report(flight, not_begun(flight, "the worker could not start a thread")))
             self._capacity = len(self._jobs.running) - len(refused)
             self._short_of_threads_until = now + _THREAD_SHORTAGE_SECONDS
-        return _actions_among(flights) - _actions_among(refused)
+        return actions
 
     # Waiting and ending
 
@@ -189,12 +195,12 @@ class Worker:
         return not (self._holding_back or (throttled and self._runtime.clock is None))
 
     def _until_next_duty(self, draining: bool) -> float:
-        duties = [self._look_at] if self._jobs.running or not draining else []
+        at = math.inf if draining else self._look_at
         if self._jobs.running:
-            duties += (self._jobs.next_at, self._renew_at)
+            at = min(self._look_at, self._jobs.next_at, self._renew_at)
         if self._coordinator.reports:
-            duties += (self._record_at, self._renew_at)
-        return max(min(min(duties) - monotonic(), _STOP_CHECK_SECONDS), 0)
+            at = min(at, self._record_at, self._renew_at)
+        return min(at - monotonic(), _STOP_CHECK_SECONDS)
 
     def _breakdown(self, forever: bool) -> str | None:
         """Why this worker cannot go on."""
@@ -222,7 +228,3 @@ class Worker:
             raise error
         self._look_at = self._record_at = 0
         return min(max(failing_for, _SHORTEST_PAUSE_SECONDS), self._longest_pause)
-
-
-def _actions_among(flights: list[Flight]) -> int:
-    return len([flight for flight in flights if not isinstance(flight.work, Notice)])

@@ -21,18 +21,22 @@ class Timeouts:
         self.next_at = math.inf
         """By the monotonic clock, no job's time is up before this."""
 
-    def begin(self, flights: list[Flight], now: float) -> None:
+    def begin(self, flights: list[Flight], now: float) -> int:
+        """Returns how many of them are actions."""
+        actions = 0
         for flight in flights:
-            at = flight.timeout_at_monotonic = now + _seconds_allowed(flight)
+            if isinstance(flight.work, Notice):
+                allowed = _NOTICE_TIMEOUT
+            else:
+                allowed, actions = flight.work.timeout, actions + 1
+            at = flight.timeout_at_monotonic = now + allowed.total_seconds()
             if at < self.next_at:
                 self.next_at = at
         self.running.update(flights)
+        return actions
 
-    def end(self, flight: Flight) -> bool:
-        """Returns whether its outcome is to be recorded. That of an abandoned action is, as a late result."""
-        if flight in self.running:
-            self.running.remove(flight)
-            return True
+    def came_back(self, flight: Flight) -> bool:
+        """An abandoned job has ended. Returns whether that is to be recorded, as an action's late result is."""
         self.abandoned.remove(flight)
         return not isinstance(flight.work, Notice)
 
@@ -49,10 +53,7 @@ class Timeouts:
         return sorted({work.kind if isinstance(work, Notice) else work.task for work in works})
 
 
-def _seconds_allowed(flight: Flight) -> float:
-    return (_NOTICE_TIMEOUT if isinstance(flight.work, Notice) else flight.work.timeout).total_seconds()
-
-
 def _timed_out(flight: Flight) -> Lost:
-    allowed = duration_text(round(_seconds_allowed(flight) * SECOND))
+    timeout = _NOTICE_TIMEOUT if isinstance(flight.work, Notice) else flight.work.timeout
+    allowed = duration_text(round(timeout.total_seconds() * SECOND))
     return Lost(flight.key[1], "timeout", f"No outcome within {allowed}")
