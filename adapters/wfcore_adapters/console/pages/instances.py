@@ -51,7 +51,7 @@ def search() -> ResponseReturnValue:
 
 
 def _results(**shown: object) -> str:
-    return render_template("instances.html", workflows=engine().overview().counts, statuses=Status, **shown)
+    return render_template("instances.html", workflows=engine().workflows(), statuses=Status, **shown)
 
 
 @pages.get("/<instance_id>")
