@@ -63,7 +63,7 @@ def _convert(data: Any, room: list[int], levels: int, limits: Limits) -> Value:
         raise _Refusal(too_large(limits) if levels else _too_deep(limits))
     key: Any = None
     try:
-        if kind is not dict and isinstance(data, (list, tuple)):
+        if isinstance(data, (list, tuple)):
             elements = []
             for key, element in enumerate(data):  # noqa: B007 (the handler below reads the key)
                 elements.append(_convert(element, room, levels - 1, limits))

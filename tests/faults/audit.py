@@ -47,7 +47,7 @@ class Audit:
         return join(row.head, {part.name: part.body for part in parts}).unwrap().state
 
     def held_by(self, worker):
-        return {job[:2] for job in self._rows(JOBS, Is("worker", "=", worker))}
+        return {(job.instance_id, job.id) for job in self._rows(JOBS, Is("worker", "=", worker))}
 
     def acknowledged(self, instance_id, mark):
         """The engine has taken over something with this mark, which its records must show from now on."""
@@ -109,7 +109,7 @@ class Audit:
         self._dice.counts["seen: timer run"] += 1
 
     def _check_queues(self):
-        held = {(job.queue, *job[:2]) for job in self._rows(JOBS, Is("worker", ">", "")) if job.queue}
+        held = {(job.queue, job.instance_id, job.id) for job in self._rows(JOBS, Is("worker", ">", "")) if job.queue}
         for queue, *_ in held - self._held:
             require(queue not in self.paused_queues, f"an action of the paused queue {queue} begins")
             self._dice.counts["seen: claim in a named queue"] += 1

@@ -106,7 +106,7 @@ class _Contended:
         return True
 
     def write(self, changes, *, wake=False):
-        touched = [(change.table, row[: len(change.table.key)]) for change in changes for row in change.rows]
-        assert len(touched) == len(set(touched)), "two changes of one write touch the same row"
+        keys = [{(change.table, row[: len(change.table.key)]) for row in change.rows} for change in changes]
+        assert sum(map(len, keys)) == len(set().union(*keys)), "two changes of one write touch the same row"
         self._changes += changes
         self._tx.write(changes, wake=wake)

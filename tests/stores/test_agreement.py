@@ -14,7 +14,7 @@ texts = st.sampled_from(["", "a", "b"])
 optional = st.none() | texts
 numbers = st.integers(-1, 2)
 jobs = st.lists(
-    st.builds(JobRow, texts, texts, optional, numbers, optional, optional, texts),
+    st.builds(JobRow, texts, texts, optional, numbers, optional, optional, texts, texts),
     unique_by=lambda job: job[:2],
 )
 changes = st.one_of(
@@ -110,7 +110,7 @@ def test_work_cannot_swallow_a_failure(store):
 @pytest.mark.parametrize("value", ["\ud800", 2**70])
 def test_a_value_that_no_column_holds_is_a_lasting_failure(store, value):
     for count in (1, 2):
-        rows = [JobRow("i", str(n), None, value, None, None, "") for n in range(count)]
+        rows = [JobRow("i", str(n), None, value, None, None, "", "") for n in range(count)]
         assert not store.transact(lambda t, rows=rows: t.write([Put(JOBS, rows)])).failure().transient
 
 

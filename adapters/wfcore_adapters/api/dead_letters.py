@@ -129,7 +129,7 @@ def _take(commit: Commit, letter_id: str) -> DeadLetter:
 
 
 def _requeue_notice(commit: Commit, letter: DeadLetter) -> None:
-    for job in commit.tx.find(JOBS, [Is("instance_id", "=", letter.instance_id), Is("id", "=", letter.job)]):
+    for job in commit.tx.find(JOBS, [Is("instance_id", "=", letter.instance_id), Is("slot", "=", letter.job)]):
         notice = evolve(read_body(job.instance_id, job.body, Notice), failures=0)
         cells = (job.instance_id, job.id, notice_lane(notice.kind), dump_record(notice))
         commit.tx.write([Update(JOBS, ("lane", "body"), [cells])], wake=True)
@@ -150,7 +150,7 @@ def _requeue_instance(commit: Commit, letter: DeadLetter, actor: str | None) -> 
             commit.step(live, [Postponed(job.id, _ASK_ANEW, timedelta())])
             commit.outbox.finish_job((job.instance_id, job.id))
         else:
-            tx.write([Update(JOBS, ("lane",), [(job.instance_id, job.id, lane)])], wake=True)
+            tx.write([Update(JOBS, ("lane",), [(job.instance_id, job.slot, lane)])], wake=True)
     live.history.append(Record(commit.now, Kind.NOTE, "Requeued from the dead letters", actor=actor))
     commit.step(live)
 

@@ -20,7 +20,7 @@ def maker_of(given: Any) -> Around:
     make: Around = given
     if isinstance(given, ContextDecorator) or hasattr(given, "_recreate_cm"):
         # What `@contextmanager` gives can be entered once. This is how it serves as a decorator all the same.
-        make = given._recreate_cm  # type: ignore[union-attr]
+        make = given._recreate_cm
         try:
             make()
         except AttributeError:

@@ -9,9 +9,9 @@ from wfcore.codec.records import dump_record
 from wfcore.times import Micros, to_datetime
 from wfcore.values import BadValue, Variables, to_value
 from wfcore_adapters.runtime.damage import readable
-from wfcore_adapters.runtime.jobs import NOTICE_PREFIX
+from wfcore_adapters.runtime.jobs import NOTICE_PREFIX, removal
 from wfcore_adapters.runtime.unprocessable import Unprocessable
-from wfcore_adapters.stores.port import Delete, Is, Lock, Put, Transaction, Update
+from wfcore_adapters.stores.port import Is, Lock, Put, Transaction, Update
 from wfcore_adapters.stores.tables import DEAD_LETTERS, INSTANCES, JOBS, DeadLetterRow
 
 
@@ -73,14 +73,14 @@ def bury(tx: Transaction, fault: Unprocessable, now: Micros) -> None:
     letter = evolve(letter, outcomes=(*letter.outcomes, *(_kept(outcome, at) for outcome in outcomes)))
     jobs = tx.find(JOBS, [Is("instance_id", "=", instance_id)])
     waiting = [
-        (instance_id, job.id, None) for job in jobs if job.lane and not job.id.startswith(NOTICE_PREFIX)
+        (instance_id, job.slot, None) for job in jobs if job.lane and not job.id.startswith(NOTICE_PREFIX)
     ]
     tx.write(
         [
             Put(DEAD_LETTERS, [letter_row(letter, now)]),
             Update(INSTANCES, ("wake_at",), [(instance_id, None)]),
             Update(JOBS, ("lane",), waiting),
-            Delete(JOBS, JOBS.key, sorted({(instance_id, outcome.id) for outcome in outcomes})),
+            removal({(instance_id, outcome.id) for outcome in outcomes}),
         ]
     )
 

@@ -56,7 +56,7 @@ class Commit:
         self.tx = tx
         self.time = runtime.time(tx)
         self.now = to_datetime(self.time)
-        self.outbox = Outbox(self)
+        self.outbox = Outbox(runtime, tx, self.time, self.now)
         self.changes: list[Change] = []
         self.soonest_wake: int | None = None
         self.written: list[tuple[int, str, Stored]] = []

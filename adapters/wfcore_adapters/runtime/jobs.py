@@ -5,6 +5,7 @@ order, so a paused queue, a missing handler or a backlog holds up no other lane.
 """
 
 import json
+from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias, get_args
@@ -13,6 +14,8 @@ from zlib import crc32
 from attrs import frozen
 
 from wfcore import Action, CallHandler, SendMail
+from wfcore_adapters.stores.port import Delete
+from wfcore_adapters.stores.tables import JOBS
 
 JobKey: TypeAlias = tuple[str, str]
 """The instance's id, and the job's within it."""
@@ -65,6 +68,16 @@ def lane_named(name: str) -> Lane:
         return Lane(queue, tuple(handlers), notice, bulk)
     except (TypeError, ValueError):  # No worker serves it, and `missing_handlers` shows it.
         return Lane(None, (f"<damaged lane {name!r:.80}>",))
+
+
+def slot_of(key: JobKey) -> tuple[str, str]:
+    """The key of a job's row. An action's id begins with its frame, which has one at a time; a notice's is its own."""
+    return key[0], key[1].partition(".")[0]
+
+
+def removal(keys: Iterable[JobKey]) -> Delete:
+    """It spares a later job in the same slot."""
+    return Delete(JOBS, (*JOBS.key, "id"), [(*slot_of(key), key[1]) for key in sorted(keys)])
 
 
 def handlers_of(action: Action) -> tuple[str, ...]:

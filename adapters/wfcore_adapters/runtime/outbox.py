@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, TypeVar, assert_never
 
 from attrs import evolve
@@ -11,15 +12,18 @@ import wfcore
 from wfcore import Action, Effect, review
 from wfcore.codec.records import dump_action, dump_record, load_record
 from wfcore.review import ReviewEntry
+from wfcore.times import Micros
 from wfcore_adapters.runtime import jobs
+from wfcore_adapters.runtime.job_rows import JobRows
 from wfcore_adapters.runtime.jobs import JobKey, Notice, NoticeKind
 from wfcore_adapters.runtime.rows import HumanTask, entry_row, human_task_row
 from wfcore_adapters.runtime.unprocessable import Unprocessable
-from wfcore_adapters.stores.port import Change, Delete, Insert, Put, Update
-from wfcore_adapters.stores.tables import ENTRIES, HUMAN_TASKS, JOBS, SUBSCRIPTIONS, InstanceRow
+from wfcore_adapters.stores.port import Change, Delete, Put, Transaction
+from wfcore_adapters.stores.tables import ENTRIES, HUMAN_TASKS, SUBSCRIPTIONS, InstanceRow
 
 if TYPE_CHECKING:
-    from wfcore_adapters.runtime.commit import Commit, Live
+    from wfcore_adapters.runtime.commit import Live
+    from wfcore_adapters.runtime.runtime import Runtime
 
 T = TypeVar("T")
 
@@ -34,8 +38,13 @@ def read_body(instance_id: str, body: str, kind: type[T]) -> T:
 
 
 class Outbox:
-    def __init__(self, commit: Commit) -> None:
-        self._commit = commit
+    """It has no reference to its commit: a cycle would leave every round's states to the garbage collector."""
+
+    def __init__(self, runtime: Runtime, tx: Transaction, time: Micros, now: datetime) -> None:
+        self._runtime = runtime
+        self._tx = tx
+        self._time = time
+        self._now = now
         self._subscribed: set[str] | None = None
         self.lanes: set[str] = set()
         """Where this commit has left jobs waiting."""
@@ -44,9 +53,7 @@ class Outbox:
     def _reset(self) -> None:
         self.asked: dict[JobKey, tuple[Live, Action]] = {}
         """The actions that this commit's steps asked for, and that no worker has claimed."""
-        self._new_jobs: list[tuple[str, str, str | None, int, str | None, str | None, str]] = []
-        self._claimed: dict[JobKey, str] = {}
-        self._finished: set[JobKey] = set()
+        self._job_rows = JobRows(self._time)
         self._entries: dict[str, ReviewEntry] = {}
         self._changed_entries: dict[str, ReviewEntry] = {}
         self._tasks: dict[str, HumanTask | None] = {}
@@ -74,31 +81,28 @@ class Outbox:
 
     # Jobs
 
-    def finish_job(self, key: JobKey) -> None:
+    def finish_job(self, key: JobKey, *, held: bool = False) -> None:
+        """`held` says that this commit's worker holds the job, outside any named queue."""
         if self.asked.pop(key, None) is None:
-            self._finished.add(key)
+            self._job_rows.finish(key, held)
 
     def claim_job(self, key: JobKey, worker: str) -> None:
-        """A job claimed as it is asked for needs no body: if its worker is lost, the core asks anew."""
-        if asked := self.asked.pop(key, None):
-            self._new_jobs.append((*key, None, self._commit.time, worker, asked[1].queue, ""))
-        else:
-            self._claimed[key] = worker
+        """One that this commit asked for must not be of a named queue."""
+        self._job_rows.claim(key, worker, is_new=self.asked.pop(key, None) is not None)
 
     def notify(
         self, row: InstanceRow, kind: NoticeKind, subject: str, summary: str, *roles: str | None
     ) -> None:
-        commit = self._commit
         if self._subscribed is None:
             self._subscribed = {
-                *commit.runtime.subscribers,
-                *(each.kind for each in commit.tx.find(SUBSCRIPTIONS)),
+                *self._runtime.subscribers,
+                *(each.kind for each in self._tx.find(SUBSCRIPTIONS)),
             }
         if kind in self._subscribed:
             notice = Notice(
-                id=jobs.NOTICE_PREFIX + commit.runtime.new_id(commit.time),
+                id=jobs.NOTICE_PREFIX + self._runtime.new_id(self._time),
                 kind=kind,
-                at=commit.now,
+                at=self._now,
                 instance_id=row.id,
                 workflow=row.workflow,
                 ref=row.ref,
@@ -110,14 +114,14 @@ class Outbox:
 
     def _wait(self, key: JobKey, lane: str, queue: str | None, body: str) -> None:
         self.lanes.add(lane)
-        self._new_jobs.append((*key, lane, self._commit.time, None, queue, body))
+        self._job_rows.wait(key, lane, queue, body)
 
     # Review entries
 
     def entries(self, entry_ids: Sequence[str]) -> dict[str, ReviewEntry]:
         """Those that exist, as this commit has them, among others. Their instances must be locked."""
         missing = [entry_id for entry_id in entry_ids if entry_id not in self._entries]
-        for row in self._commit.tx.get(ENTRIES, missing):
+        for row in self._tx.get(ENTRIES, missing):
             self._entries[row.id] = read_body(row.instance_id, row.body, ReviewEntry)
         return self._entries
 
@@ -125,7 +129,7 @@ class Outbox:
         self._entries[entry.id] = self._changed_entries[entry.id] = entry
 
     def _review(self, live: Live, effect: wfcore.CreateReviewEntry | wfcore.UpdateReviewEntry) -> None:
-        row, now = live.row, self._commit.now
+        row, now = live.row, self._now
         if isinstance(effect, wfcore.CreateReviewEntry):
             entry = review.open_entry(effect, live.state, row.ref, now)
         else:
@@ -147,8 +151,7 @@ class Outbox:
             self._tasks[task_id] = None
         elif isinstance(effect, wfcore.ReopenHumanTask):
             stored = (
-                read_body(row.id, each.body, HumanTask)
-                for each in self._commit.tx.get(HUMAN_TASKS, [task_id])
+                read_body(row.id, each.body, HumanTask) for each in self._tx.get(HUMAN_TASKS, [task_id])
             )
             if task := self._tasks.get(task_id) or next(stored, None):
                 self._tasks[task_id] = evolve(task, message=effect.message)
@@ -164,7 +167,7 @@ class Outbox:
                 description=effect.description,
                 outcomes=effect.outcomes,
                 fields=effect.fields,
-                created_at=self._commit.now,
+                created_at=self._now,
                 due_at=effect.due_at,
             )
             self.notify(row, "task_opened", task_id, effect.title, effect.role)
@@ -174,13 +177,7 @@ class Outbox:
         for key, (live, action) in self.asked.items():
             lane = jobs.lane_of(action, key[0], wide=len(live.state.frames) > jobs.WIDE)
             self._wait(key, lane, action.queue, dump_action(action))
-        finished = self._finished
-        claimed = [(*key, None, worker) for key, worker in self._claimed.items() if key not in finished]
-        changes: list[Change] = [
-            Delete(JOBS, JOBS.key, sorted(finished)),
-            Insert(JOBS, [job for job in self._new_jobs if job[:2] not in finished]),
-            Update(JOBS, ("lane", "worker"), claimed),
-        ]
+        changes = self._job_rows.changes()
         if self._changed_entries:
             changes.append(Put(ENTRIES, [entry_row(entry) for entry in self._changed_entries.values()]))
         if tasks := self._tasks:

@@ -36,7 +36,7 @@ class _Interruption(Exception):
 
 
 def _job(number: int, lane: str | None = "a", ready_at: int = 0, worker: str | None = None) -> JobRow:
-    return JobRow(f"i{number // 2}", f"j{number}", lane, ready_at, worker, None, "{}")
+    return JobRow(f"i{number // 2}", f"j{number}", lane, ready_at, worker, None, "{}", "")
 
 
 _JOBS = [_job(0, "b", 30), _job(1, "a", 20), _job(2, "a", 40), _job(3, None, 10, "w"), _job(4, "a", -5)]
@@ -185,7 +185,7 @@ class StoreContract:
         _write(store, Put(JOBS, [_job(0), _job(1)]))
         _write(store, Put(JOBS, [_job(1, None, 7, "w"), _job(2)]))
         assert _all(store, JOBS) == [_job(0), _job(1, None, 7, "w"), _job(2)]
-        assert _find(store, JOBS, Is("lane", "=", "a"), order=["id"]) == [_job(0), _job(2)]
+        assert _find(store, JOBS, Is("lane", "=", "a"), order=["slot"]) == [_job(0), _job(2)]
 
     def test_update_changes_its_columns_and_passes_over_missing_keys(self, store: Store) -> None:
         _write(store, Insert(JOBS, [_job(0), _job(1), _job(2), _job(3)]))
@@ -271,7 +271,7 @@ class StoreContract:
         def claim(transaction: Transaction) -> list[int]:
             jobs = transaction.find(JOBS, [Is("lane", "=", "a")], order=["ready_at"], limit=4, lock=Lock.SKIP)
             _let_others_run()
-            transaction.write([Update(JOBS, ("lane",), [(job.instance_id, job.id, None) for job in jobs])])
+            transaction.write([Update(JOBS, ("lane",), [(job.instance_id, job.slot, None) for job in jobs])])
             return [job.ready_at for job in jobs]
 
         claims = _race(lambda _: [job for jobs in iter(lambda: _run(store, claim), []) for job in jobs])

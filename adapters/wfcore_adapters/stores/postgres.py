@@ -1,7 +1,7 @@
 """The PostgreSQL store: a schema of its own, for many workers on many machines.
 
-A transaction takes one round trip to begin and learn the time, one for each read, and one for all of its
-writes together with the commit.
+A transaction takes one round trip for each read, and one for all of its writes together with the commit.
+One more learns the server's time, unless the connection has just done so.
 """
 
 import math
@@ -35,6 +35,7 @@ _SETTINGS = {
     "client_min_messages": "error",
 }
 _PLANS_LAST_SECONDS = 2
+_TIME_LASTS_SECONDS = 0.02
 
 _DURABLE = (
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
@@ -46,13 +47,19 @@ _MIGRATION_LOCK = int.from_bytes(b"wfcore")
 
 class _Connection(Wire):
     planned_at = -math.inf
+    asked_time_at = -math.inf
+    clock_offset = 0
+
+
+def _offset_of(server_time: int) -> int:
+    return server_time - time.monotonic_ns() // 1000
 
 
 class _Transaction(SqlTransaction):
-    def __init__(self, wire: Wire, dialect: Dialect, writable: bool, began_at: int) -> None:
+    def __init__(self, wire: Wire, dialect: Dialect, writable: bool, clock_offset: int) -> None:
         super().__init__(dialect, writable)
         self._wire = wire
-        self._clock_offset = began_at - time.monotonic_ns() // 1000
+        self._clock_offset = clock_offset
 
     def now(self) -> int:
         return self._clock_offset + time.monotonic_ns() // 1000
@@ -138,14 +145,18 @@ class PostgresStore(SqlStore):
         schema.migrate(self._dialect, self._version(wire), wire.queue)
         wire.run("COMMIT")
 
-    def _begin(self) -> tuple[_Connection, int]:
+    def _begin(self) -> _Connection:
         wire = self._pool.take()
         try:
             if time.monotonic() > wire.planned_at + _PLANS_LAST_SECONDS:
                 wire.queue("DISCARD PLANS")
                 wire.planned_at = time.monotonic()
             wire.queue("BEGIN")
-            return wire, wire.rows(_NOW)[0][0]
+            # Asking also finds out whether the connection has died while idle.
+            if time.monotonic() > wire.asked_time_at + _TIME_LASTS_SECONDS:
+                wire.clock_offset = _offset_of(wire.rows(_NOW)[0][0])
+                wire.asked_time_at = time.monotonic()
+            return wire
         except BaseException:
             self._pool.give_back(wire, healthy=False)
             raise
@@ -153,11 +164,11 @@ class PostgresStore(SqlStore):
     @contextmanager
     def _own(self, write: bool) -> Iterator[Transaction]:
         try:
-            wire, now = self._begin()
+            wire = self._begin()
         except Lost:  # It died while idle, and most likely so did the rest.
             self._pool.close()
-            wire, now = self._begin()
-        transaction = _Transaction(wire, self._dialect, write, now)
+            wire = self._begin()
+        transaction = _Transaction(wire, self._dialect, write, wire.clock_offset)
         try:
             yield transaction
             try:
@@ -199,7 +210,7 @@ class PostgresStore(SqlStore):
                 psycopg.Cursor(host).execute("SELECT", prepare=False)
             except psycopg.Error as error:
                 raise Abort(f"`connection` cannot be used: {cause(error)}") from error
-        return self._savepoint(wire, _Transaction(wire, self._dialect, write, now))
+        return self._savepoint(wire, _Transaction(wire, self._dialect, write, _offset_of(now)))
 
     @contextmanager
     def _savepoint(self, wire: Wire, transaction: _Transaction) -> Iterator[Transaction]:

@@ -63,15 +63,19 @@ class LabelRow(NamedTuple):
 
 
 class JobRow(NamedTuple):
-    """An action or notice to perform. It either waits in a `lane` or is held by a `worker`."""
+    """An action or notice to perform. It either waits in a `lane` or is held by a `worker`.
+
+    The actions of one branch follow each other in one `slot`, so that carrying on changes no index.
+    """
 
     instance_id: str
-    id: str
+    slot: str
     lane: str | None
     ready_at: int
     worker: str | None
     queue: str | None
     body: str
+    id: str
 
 
 class WorkerRow(NamedTuple):
@@ -146,7 +150,7 @@ PARTS = Table("parts", PartRow, ("instance_id", "name"), (("instance_id", "revis
 HISTORY = Table("history", HistoryRow, ("instance_id", "revision"))
 START_KEYS = Table("start_keys", StartKeyRow, ("key",), (("instance_id",),))
 LABELS = Table("labels", LabelRow, ("label", "instance_id"), (("instance_id",),))
-JOBS = Table("jobs", JobRow, ("instance_id", "id"), (("lane", "ready_at"), ("worker", "queue")))
+JOBS = Table("jobs", JobRow, ("instance_id", "slot"), (("lane", "ready_at"), ("worker", "queue")))
 WORKERS = Table("workers", WorkerRow, ("id",))
 QUEUES = Table("queues", QueueRow, ("name",))
 ENTRIES = Table(

@@ -39,8 +39,9 @@ def _record(commit: Commit, live: Live, reports: list[Report], freed: dict[str, 
     for flight, outcome in reports:
         action = flight.work
         assert not isinstance(action, Notice)
-        commit.outbox.finish_job(flight.key)
-        if refusals and any(refusal.event is outcome for refusal in refusals):
+        is_late = bool(refusals) and any(refusal.event is outcome for refusal in refusals)
+        commit.outbox.finish_job(flight.key, held=not is_late and action.queue is None)
+        if is_late:
             # The action's id is the fencing token: the core has moved on, and this must not move it back.
             if not isinstance(outcome, Lost):
                 keep_late_result(commit, live, action.label, outcome)

@@ -78,14 +78,15 @@ CREATE INDEX ${index_prefix}labels_by_instance_id
 
 CREATE TABLE ${prefix}jobs (
     instance_id $text NOT NULL,
-    id $text NOT NULL,
+    slot $text NOT NULL,
     lane $text,
     ready_at bigint NOT NULL,
     worker $text,
     queue $text,
     body $text NOT NULL,
-    PRIMARY KEY (instance_id, id)
-);
+    id $text NOT NULL,
+    PRIMARY KEY (instance_id, slot)
+) $busy;
 CREATE INDEX ${index_prefix}jobs_by_lane_ready_at
     ON ${prefix}jobs (lane, ready_at) WHERE lane IS NOT NULL;
 CREATE INDEX ${index_prefix}jobs_by_worker_queue
