@@ -7,6 +7,8 @@ from decimal import Decimal, InvalidOperation
 from attrs import frozen
 
 from wfcore.json_text import exact_number, from_json
+from wfcore.limits import DEFAULT_LIMITS, Limits
+from wfcore.problems import quoted
 from wfcore.values import MAX_DIGITS, BadValue, Value, kind_of, to_value
 
 FIELD_TYPES = ("string", "integer", "number", "decimal", "boolean", "list", "object")
@@ -33,26 +35,26 @@ class Field:
     default: Value = None
     sensitive: bool = False
 
-    def convert(self, value: Value) -> Value:
+    def convert(self, value: Value, limits: Limits = DEFAULT_LIMITS) -> Value:
         """`value` as this field's type. Raises `BadValue`, which never shows a sensitive value."""
         if self.type is None or (value is None and not self.required):
             return value
         with suppress(BadValue, InvalidOperation):
-            read = _read(value, self.type) if type(value) is str else value
+            read = _read(value, self.type, limits) if type(value) is str else value
             if (converted := _fit(read, self.type)) is not None:
-                return to_value(converted, self.name)
-        shown = kind_of(value) if self.sensitive or type(value) is not str else f"{value!r:.80}"
+                return to_value(converted, self.name, limits)
+        shown = kind_of(value) if self.sensitive or type(value) is not str else quoted(value)
         raise BadValue(f"{self.name} must be {_EXAMPLES[self.type]}, not {shown}")
 
 
-def _read(text: str, wanted: str) -> Value:
+def _read(text: str, wanted: str, limits: Limits) -> Value:
     if wanted == "string":
         return text
     text = text.strip()
     if wanted == "boolean":
         return _BOOLEANS.get(text.lower())
     if wanted in ("list", "object"):
-        return from_json(text, wanted)
+        return from_json(text, wanted, limits)
     if _INTEGER.fullmatch(text):
         return int(text)
     if _FRACTION.fullmatch(text):

@@ -8,6 +8,7 @@ from wfcore.limits import DEFAULT_LIMITS, Limits
 from wfcore.values import BadValue, Value, to_value
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_encode = json.JSONEncoder(ensure_ascii=False).encode  # `json.dumps` would make an encoder for each value.
 
 
 def to_json(value: Value, *, indent: int | None = None) -> str:
@@ -22,13 +23,14 @@ def to_json(value: Value, *, indent: int | None = None) -> str:
 def _with_decimals(value: Value, indent: int | None, level: int) -> str:
     if isinstance(value, Decimal):
         return decimal_text(value)
+    if type(value) is int:
+        return repr(value)
     if not value or not isinstance(value, dict | list | tuple):
-        return json.dumps(value, ensure_ascii=False)
+        return _encode(value)
     if isinstance(value, dict):
         brackets = "{}"
         parts = [
-            f"{json.dumps(key, ensure_ascii=False)}: {_with_decimals(member, indent, level + 1)}"
-            for key, member in value.items()
+            f"{_encode(key)}: {_with_decimals(member, indent, level + 1)}" for key, member in value.items()
         ]
     else:
         brackets = "[]"

@@ -35,6 +35,7 @@ def _spellings(secret: str) -> set[str]:
         secret,
         " ".join(secret.split()),
         repr(secret)[1:-1],
+        repr(f'"{secret}')[2:-1],  # Within text that has both kinds of quotes, its own are escaped.
         html.escape(secret),
         escaped,
         escaped.replace("/", "\\/"),

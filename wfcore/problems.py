@@ -1,4 +1,4 @@
-"""What is wrong with a definition, an input or a stored state."""
+"""What is wrong with a definition, an input or a stored state, and the wording that such messages share."""
 
 from collections.abc import Iterable
 from heapq import nlargest
@@ -9,6 +9,7 @@ from attrs import frozen
 # Comparing spellings is slow, so a huge input gets its errors without suggestions.
 _MOST_CANDIDATES = 200
 _LONGEST_COMPARED = 60
+_LONGEST_QUOTED = 80
 
 
 @frozen
@@ -28,6 +29,14 @@ class Problems(tuple[Problem, ...]):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self))
+
+
+def quoted(value: object) -> str:
+    """A value for a message: whole or not at all, since a sensitive one that is cut off cannot be masked."""
+    if isinstance(value, str) and len(value) > _LONGEST_QUOTED:
+        return f"a text of {len(value):,} characters"
+    shown = repr(value)
+    return shown if isinstance(value, str) or len(shown) <= _LONGEST_QUOTED else "a value too long to show"
 
 
 def suggestion(written: str, known: Iterable[str]) -> str | None:
@@ -51,6 +60,6 @@ def suggestion(written: str, known: Iterable[str]) -> str | None:
 
 
 def did_you_mean(written: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing."""
+    """A clause to append to a message, or nothing."""
     meant = suggestion(written, known)
     return f"; did you mean {meant!r}?" if meant else ""

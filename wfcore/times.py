@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal, localcontext
 from typing import TypeAlias
 
+from wfcore.problems import quoted
+
 Micros: TypeAlias = int
 """A duration, or a time counted from 1970 in UTC."""
 
@@ -50,8 +52,8 @@ def parse_time(written: object) -> datetime:
         if time.utcoffset() is not None:
             return time.astimezone(UTC)
     except (ValueError, OverflowError):
-        raise ValueError(f"{written!r:.80} is not a time such as 2030-01-07T09:00:00Z") from None
-    raise ValueError(f"the time {written!r} has no offset; add Z or one such as +01:00")
+        raise ValueError(f"{quoted(written)} is not a time such as 2030-01-07T09:00:00Z") from None
+    raise ValueError(f"the time {quoted(written)} has no offset; add Z or one such as +01:00")
 
 
 def parse_duration(written: object) -> Micros:
@@ -59,9 +61,9 @@ def parse_duration(written: object) -> Micros:
     with localcontext(_ARITHMETIC):
         length = _length_of(written)
     if length is None or length < 0:
-        raise ValueError(f"{written!r:.80} is not a duration such as 90, 5m, 1h30m, 2d or PT5M")
+        raise ValueError(f"{quoted(written)} is not a duration such as 90, 5m, 1h30m, 2d or PT5M")
     if length > LONGEST:
-        raise ValueError(f"the duration {written!r:.80} is longer than 100 years")
+        raise ValueError(f"{quoted(written)} is longer than 100 years")
     return round(length)
 
 

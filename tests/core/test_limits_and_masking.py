@@ -97,3 +97,50 @@ def test_a_secret_is_masked_before_a_long_message_is_cut():
     run = simulate(SENSITIVE, call("send"), context={"password": SECRET})
     run.script("send", fails("x" * 1993 + SECRET + "y" * 9000)).run()
     assert run.reviews[0].error == "x" * 1993 + "***yyy…"
+
+
+@pytest.mark.parametrize("secret", ["hunter2-" * 20, "hunter2's"], ids=["long", "quote"])
+@pytest.mark.parametrize(
+    "around", ["password", "'x' * 70 ~ password", "'\"' ~ password", "['x' * 70, password]"]
+)
+@pytest.mark.parametrize("attribute", ["until", "for_"])
+def test_a_bad_time_or_duration_shows_no_part_of_a_sensitive_input(secret, around, attribute):
+    written = around if attribute == "until" else "{{ " + around + " }}"
+    run = simulate(SENSITIVE, wait("pause", **{attribute: written}), context={"password": secret}).run()
+    assert " is not a " in run.reviews[0].error
+    assert "hunt" not in repr([run.reviews, run.history])
+
+
+@pytest.mark.parametrize("secret", ["hunter2-" * 20, "hunter2"], ids=["long", "short"])
+def test_a_refused_completion_shows_no_part_of_a_sensitive_input(secret):
+    form = task("human", "ask", tag("field", name="count", type="integer"))
+    run = simulate(SENSITIVE, form, context={"password": secret})
+    for outcome, data in [(secret, {}), ("done", {"count": secret}), ("done", {secret: 1})]:
+        with pytest.raises(Refused):
+            run.complete("ask", outcome, data)
+    assert "hunt" not in repr(run.refused)
+
+
+@pytest.mark.parametrize(
+    ("template", "raised"),
+    [
+        ("{{ ('x' * 17000000) | length }}", {"context_size": 2**25}),
+        ("{% for n in range(17) %}{{ 'x' * 1000000 }}{% endfor %}", {"context_size": 2**25}),
+        ("{% for n in range(6) %}{{ range(1000000) | length }}{% endfor %}", {"context_size": 2**25}),
+        ("{{ [[deep]] }}", {"context_depth": 110}),
+    ],
+    ids=["size", "written", "work", "depth"],
+)
+def test_raised_limits_hold_inside_expressions(template, raised):
+    source, context = workflow(set_var("make", v=template)), {"deep": json.loads("[" * 99 + "]" * 99)}
+    assert Simulation(source, context).run().reviews[0].code == "expression"
+    assert (
+        Simulation(wfcore.parse(source, wfcore.Limits(**raised)).unwrap(), context).run().status
+        == "completed"
+    )
+
+
+def test_a_raised_limit_holds_for_a_typed_input():
+    source = workflow(tag("input", name="deep", type="list"), call("read"))
+    definition, text = wfcore.parse(source, wfcore.Limits(context_depth=110)).unwrap(), "[" * 105 + "]" * 105
+    assert wfcore.start(definition, "i", {"deep": text}).unwrap().context == {"deep": json.loads(text)}

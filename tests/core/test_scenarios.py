@@ -22,7 +22,8 @@ from support.xml_tasks import (
     workflow,
 )
 from wfcore.history import Kind, Record
-from wfcore.testing import Endless, fails, parse_scenario, postponed, run_scenario, succeeds
+from wfcore.testing import Endless, fails, postponed, run_scenario, succeeds
+from wfcore.testing.scenario import parse_scenario
 from wfcore.testing.simulation import START
 from wfcore.timeline import timeline
 

@@ -98,3 +98,32 @@ def test_huge_mistakes_are_refused_under_a_memory_cap(make, cause):
     message = subprocess.run(command, input=make(), capture_output=True, text=True, check=True).stdout
     assert cause in message
     assert len(message) < 400
+
+
+def returning(template):
+    return task("return", "", f"<value>{template}</value>")
+
+
+@pytest.mark.parametrize("piece", ["{{ a }}", "{# a #}", "{% raw %}a{% endraw %}"])
+def test_a_template_with_too_much_syntax_is_refused(piece):
+    assert "limit is 50,000 tokens" in only_problem(returning(piece * 100_000)).message
+
+
+def test_plain_text_does_not_count_as_syntax():
+    definition = wfcore.parse(returning("some text\n" * 100_000 + "{{ 1 }}")).unwrap()
+    assert len(wfcore.step(definition, wfcore.start(definition, "i").unwrap(), NOW).state.result) == 1_000_001
+
+
+def with_defaults(*defaults):
+    return workflow(*(f'<input name="v{n}" default="{text}"/>' for n, text in enumerate(defaults)), STOP)
+
+
+@pytest.mark.parametrize("default", ["{{ range(100000) | length }}", "{{ [['x' * 1000] * 30] * 30 }}"])
+def test_input_defaults_share_one_budget(default):
+    assert wfcore.parse(with_defaults(default, default)).unwrap().inputs[1].default
+    message = only_problem(with_defaults(*[default] * 1000)).message
+    assert message.endswith("the limit is 500,000 steps for all defaults together")
+
+
+def test_a_default_of_plain_text_is_free():
+    assert len(wfcore.parse(with_defaults("x" * 9_000_000)).unwrap().inputs[0].default) == 9_000_000

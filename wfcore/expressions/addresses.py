@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from wfcore.expressions.budget import as_text
+from wfcore.expressions.budget import Run, as_text
 from wfcore.expressions.errors import ExpressionError
 from wfcore.expressions.lookups import Scopes
 from wfcore.expressions.markup import one_line
@@ -60,8 +60,8 @@ def _whole_mailbox(text: str) -> str:
 
 
 class _AddressWriter(Writer):
-    def __init__(self, now: datetime) -> None:
-        super().__init__(now)
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
         self.mailboxes: list[str] = []
         self._begin_entry()
 
@@ -133,6 +133,6 @@ class _AddressWriter(Writer):
 
 def render_addresses(template: Template, scopes: Scopes, now: datetime) -> tuple[str, ...]:
     """One mailbox per element. The author's commas and a list give several; text never does."""
-    writer = template.write_to(_AddressWriter(now), scopes)
+    writer = template.write_to(_AddressWriter(Run(now, template.bounds)), scopes)
     writer.end_entry()
     return tuple(writer.mailboxes)

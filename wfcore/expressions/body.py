@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from typing import Literal, TypeAlias
 
-from wfcore.expressions.budget import as_json, as_text
+from wfcore.expressions.budget import Run, as_json, as_text
 from wfcore.expressions.errors import ExpressionError
 from wfcore.expressions.lookups import Scopes
 from wfcore.expressions.markup import SURROGATE, markup_text
@@ -42,8 +42,8 @@ def _format_of(content_type: str) -> _Format:
 class _BodyWriter(Writer):
     """Without a content type, the first thing written decides the format."""
 
-    def __init__(self, now: datetime, content_type: str | None, lone: bool) -> None:
-        super().__init__(now)
+    def __init__(self, run: Run, content_type: str | None, lone: bool) -> None:
+        super().__init__(run)
         self.format = None if content_type is None else _format_of(content_type)
         self._lone = lone
         self._in_string = False
@@ -102,7 +102,9 @@ def render_body(
     template: Template, scopes: Scopes, now: datetime, content_type: str | None
 ) -> tuple[str, str]:
     """The body, which always encodes as UTF-8, and its content type: the one given, else the one inferred."""
-    writer = template.write_to(_BodyWriter(now, content_type, template.lone is not None), scopes)
+    writer = template.write_to(
+        _BodyWriter(Run(now, template.bounds), content_type, template.lone is not None), scopes
+    )
     body = writer.written()
     if content_type is None:
         content_type = _INFERRED_TYPES[writer.format or "text"]

@@ -1,32 +1,54 @@
 """The bounds on one evaluation. Work is counted in steps, never in time, so a refusal is reproducible."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
+from typing import NamedTuple, TypeAlias
 
 from wfcore.expressions.errors import ExpressionError
 from wfcore.json_text import decimal_text, to_json
-from wfcore.limits import DEFAULT_LIMITS
+from wfcore.limits import DEFAULT_LIMITS, Limits
 from wfcore.values import Value
 
-MAX_STEPS = 10_000_000
-"""A step is about one operator, one list element or 16 characters."""
-MAX_SIZE = DEFAULT_LIMITS.context_size
-MAX_DEPTH = DEFAULT_LIMITS.context_depth
+_Measured: TypeAlias = dict[int, tuple[int, int, int]]
+"""By the identity of a list or object: its size, steps and depth."""
+
+
+class Bounds(NamedTuple):
+    """A step is about one operator, one list element or 16 characters."""
+
+    steps: int = 5_000_000
+    size: int = DEFAULT_LIMITS.context_size
+    depth: int = DEFAULT_LIMITS.context_depth
+
+
+DEFAULT_BOUNDS = Bounds()
+
+
+def bounds_for(limits: Limits) -> Bounds:
+    """They rise with the context's limits, but never fall: a mail may well be larger than its context."""
+    steps, size, depth = DEFAULT_BOUNDS
+    larger = max(size, limits.context_size)
+    return Bounds(steps * larger // size, larger, max(depth, limits.context_depth))
 
 
 class Run:
-    """One evaluation: its time, and the steps that it has left."""
+    """One evaluation: its time, if it has one, and the steps that it has left."""
 
-    __slots__ = ("now", "steps")
+    __slots__ = ("bounds", "now", "steps")
 
-    def __init__(self, now: datetime) -> None:
+    def __init__(self, now: datetime | None, bounds: Bounds) -> None:
         self.now = now
-        self.steps = MAX_STEPS
+        self.bounds = bounds
+        self.steps = bounds.steps
 
     def spend(self, steps: int) -> None:
         self.steps -= steps
         if self.steps < 0:
-            raise ExpressionError(f"too much work: the limit is {MAX_STEPS:,} steps")
+            raise ExpressionError(f"too much work: the limit is {self.bounds.steps:,} steps")
+
+    def check_size(self, size: int) -> None:
+        if size > self.bounds.size:
+            raise ExpressionError(f"the result is too large: the limit is {self.bounds.size:,} bytes")
 
     def read(self, value: Value) -> None:
         """Pays for one pass over a value, without what is nested in it."""
@@ -43,14 +65,16 @@ class Run:
     def read_all(self, value: Value) -> None:
         """Pays for a pass over all of a value, and refuses one that no context could hold."""
         if type(value) is list or type(value) is dict:
-            self.spend(_measure(value, MAX_DEPTH, {}, self)[1])
+            seen: _Measured = {}
+            steps = _measure(value, self.bounds.depth, seen, self)[1]
+            self.spend(steps + 2 * len(seen))
         else:
             self.read(value)
 
     def admit(self, result: Value) -> Value:
         """Refuses a result that no context could hold. The work of making it is already paid."""
         if type(result) is list or type(result) is dict:
-            _measure(result, MAX_DEPTH, {}, UNMETERED)
+            _measure(result, self.bounds.depth, {}, self)
         return result
 
 
@@ -61,7 +85,7 @@ class _Unmetered(Run):
         pass
 
 
-UNMETERED: Run = _Unmetered(datetime.min.replace(tzinfo=UTC))
+UNMETERED: Run = _Unmetered(None, DEFAULT_BOUNDS)
 
 
 def _digit_steps(digits: int) -> int:
@@ -69,25 +93,18 @@ def _digit_steps(digits: int) -> int:
     return min(digits * digits >> 12, max(digits, 4096))
 
 
-def check_size(size: int) -> None:
-    if size > MAX_SIZE:
-        raise ExpressionError(f"the result is too large: the limit is {MAX_SIZE:,} bytes")
-
-
-def _measure(
-    value: Value, levels: int, seen: dict[int, tuple[int, int, int]], run: Run
-) -> tuple[int, int, int]:
+def _measure(value: Value, levels: int, seen: _Measured, run: Run) -> tuple[int, int, int]:
     """Size, steps and depth as if written out. A shared part is visited once, so a bomb is found at once."""
     measured = seen.get(id(value))
     if levels < (measured[2] if measured else 1):
-        raise ExpressionError(f"a value is nested deeper than the limit of {MAX_DEPTH} levels")
+        raise ExpressionError(f"a value is nested deeper than the limit of {run.bounds.depth} levels")
     if measured:
         return measured
     size, steps, depth, members = 2, 2 + len(value), 0, value
     if type(value) is dict:
         size += sum(map(len, value)) + 3 * len(value)
         members = value.values()
-    nested_size = 0
+    nested_size, largest = 0, run.bounds.size
     for member in members:
         kind = type(member)
         if kind is str:
@@ -101,10 +118,9 @@ def _measure(
             size += digits + 1
             if digits > 64:
                 steps += _digit_steps(digits)
-        if size > MAX_SIZE:
-            check_size(size)
-    check_size(size)
-    run.spend(2)
+        if size > largest:
+            run.check_size(size)
+    run.check_size(size)
     measured = seen[id(value)] = (size, steps + (size - nested_size >> 4), depth + 1)
     return measured
 
@@ -129,7 +145,7 @@ def join_as_text(run: Run, values: list[Value], separator: str = "") -> str:
     for value in values:
         texts.append(as_text(run, value))
         size += len(texts[-1]) + len(separator)
-        check_size(size)
+        run.check_size(size)
     joined = separator.join(texts)
     run.read(joined)
     return joined

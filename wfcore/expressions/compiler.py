@@ -9,13 +9,14 @@ from wfcore.expressions import lookups
 from wfcore.expressions.arithmetic import NUMBERS, SMALL, in_range, need_number, negate
 from wfcore.expressions.budget import Run, join_as_text
 from wfcore.expressions.comparing import COMPARISONS
-from wfcore.expressions.errors import ExpressionError, Undefined, did_you_mean, need_text
+from wfcore.expressions.errors import ExpressionError, Undefined, need_text
 from wfcore.expressions.filters.predicates import TESTS
 from wfcore.expressions.filters.registry import CALL_STEPS, FILTERS, check_call
 from wfcore.expressions.filters.times import current_time
 from wfcore.expressions.lookups import Evaluate, Scopes
 from wfcore.expressions.operators import OPERATORS, bounded_range
 from wfcore.expressions.syntax import COMPARISON_SYMBOLS, path_of
+from wfcore.problems import did_you_mean
 from wfcore.values import Value
 
 MAX_NESTING = 100

@@ -1,8 +1,9 @@
 """What can go wrong. Messages name kinds and paths, since a cut-off sensitive value could not be masked."""
 
 from collections.abc import Collection
-from difflib import get_close_matches
+from itertools import chain
 
+from wfcore.problems import did_you_mean
 from wfcore.values import Value, kind_of
 
 EXHAUSTED = (RecursionError, MemoryError)
@@ -28,16 +29,10 @@ class Undefined(ExpressionError):
 
     def __str__(self) -> str:
         # Most of these are caught unread, so the search for a spelling waits until here.
-        return super().__str__() + did_you_mean(self._wanted, *self._known)
+        return super().__str__() + did_you_mean(self._wanted, chain(*self._known))
 
     def within(self, path: str) -> "Undefined":
         return Undefined(f"{path}: {self.args[0]}", self._wanted, self._known)
-
-
-def did_you_mean(wanted: str, *known: Collection[str]) -> str:
-    names = [name for group in known if len(group) <= 1000 for name in group if len(name) <= 60]
-    close = get_close_matches(wanted, names, n=1) if 0 < len(wanted) <= 60 else []
-    return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def mismatch(wanted: str, value: Value) -> ExpressionError:

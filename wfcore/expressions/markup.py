@@ -35,7 +35,7 @@ def one_line(text: str) -> str:
 
 def render_html(template: Template, scopes: Scopes, now: datetime) -> str:
     """Every value is escaped, unless its `{{ }}` ends in `| safe`."""
-    return _readable(template.write_to(_MarkupWriter(now), scopes).written())
+    return _readable(template.write_to(_MarkupWriter(Run(now, template.bounds)), scopes).written())
 
 
 def render_line(template: Template, scopes: Scopes, now: datetime) -> str:

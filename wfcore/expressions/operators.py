@@ -1,7 +1,7 @@
 """The binary operators, of which `+`, `*` and `%` also take text or lists, and `range`."""
 
 from wfcore.expressions import arithmetic
-from wfcore.expressions.budget import Run, check_size
+from wfcore.expressions.budget import Run
 from wfcore.expressions.errors import ExpressionError, need_integer
 from wfcore.expressions.printf import printf
 from wfcore.values import Value
@@ -13,7 +13,7 @@ def _plus(run: Run, left: Value, right: Value) -> Value:
     kind = type(left)
     if (kind is not str and kind is not list) or kind is not type(right):
         return arithmetic.add(run, left, right)
-    check_size(len(left) + len(right))
+    run.check_size(len(left) + len(right))
     run.read(left)
     run.read(right)
     return left + right
@@ -24,7 +24,7 @@ def _times(run: Run, left: Value, right: Value) -> Value:
     if type(count) is not int or (type(repeated) is not str and type(repeated) is not list):
         return arithmetic.multiply(run, left, right)
     count = max(count, 0) if repeated else 0
-    check_size(len(repeated) * count * (2 if type(repeated) is list else 1))
+    run.check_size(len(repeated) * count * (2 if type(repeated) is list else 1))
     result = repeated * count
     run.read(result)
     return result
@@ -56,5 +56,5 @@ def bounded_range(run: Run, *arguments: Value) -> list[int]:
     numbers = range(*bounds)
     if numbers[MAX_RANGE:]:
         raise ExpressionError(f"the result is too large: the limit is {MAX_RANGE:,} numbers")
-    run.spend(2 * len(numbers))
+    run.spend(len(numbers))
     return list(numbers)

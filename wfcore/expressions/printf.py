@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from decimal import ROUND_DOWN
 
 from wfcore.expressions.arithmetic import need_number, rounded
-from wfcore.expressions.budget import Run, as_text, check_size
+from wfcore.expressions.budget import Run, as_text
 from wfcore.expressions.errors import ExpressionError, need_integer
 from wfcore.values import Value
 
@@ -34,7 +34,7 @@ def printf(run: Run, pattern: str, positional: Sequence[Value], named: Mapping[s
             raise ExpressionError("the format has more placeholders than values; write %% for a percent sign")
         text = _formatted(run, placeholder, value)
         size += len(text)
-        check_size(size)
+        run.check_size(size)
         return text
 
     result = _PLACEHOLDER.sub(fill, pattern)
@@ -44,15 +44,15 @@ def printf(run: Run, pattern: str, positional: Sequence[Value], named: Mapping[s
     return result
 
 
-def _count(digits: str) -> int:
+def _count(run: Run, digits: str) -> int:
     count = int(digits[:12] or "0")
-    check_size(count)
+    run.check_size(count)
     return count
 
 
 def _formatted(run: Run, placeholder: re.Match[str], value: Value) -> str:
-    flags, kind, width = placeholder["flags"], placeholder["type"], _count(placeholder["width"])
-    places = None if placeholder["places"] is None else _count(placeholder["places"].lstrip("0"))
+    flags, kind, width = placeholder["flags"], placeholder["type"], _count(run, placeholder["width"])
+    places = None if placeholder["places"] is None else _count(run, placeholder["places"].lstrip("0"))
     sign = "+" if "+" in flags else " " if " " in flags else ""
     grouping = "," if "," in flags else ""
     if kind == "s":

@@ -1,13 +1,14 @@
 """Source text to Jinja's tree, and a node back to the short path that messages show."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
-from jinja2.lexer import describe_token
+from jinja2.lexer import TokenStream, describe_token
 from jinja2.parser import Parser
 
-from wfcore.expressions.errors import ExpressionError, did_you_mean
+from wfcore.expressions.errors import ExpressionError
+from wfcore.problems import did_you_mean
 from wfcore.values import MAX_DIGITS
 
 _Node = TypeVar("_Node", bound=nodes.Node)
@@ -16,6 +17,7 @@ _ENVIRONMENT = Environment(keep_trailing_newline=True)
 _STATEMENTS = ("if", "for")
 _ENDINGS = ("elif", "else", "endif", "endfor", "endraw")
 _LONGEST_PATH = 100
+_MOST_TOKENS = 50_000
 
 COMPARISON_SYMBOLS = {
     "eq": "==",
@@ -29,11 +31,28 @@ COMPARISON_SYMBOLS = {
 }
 
 
+def _bounded(tokens: Iterable[tuple[int, str, str]]) -> Iterator[tuple[int, str, str]]:
+    """Compiling costs by the token, and a stretch of plain text is one however long it is."""
+    room = _MOST_TOKENS
+    for line, kind, text in tokens:
+        room -= kind != "whitespace"
+        if room < 0:
+            raise ExpressionError(f"too long: the limit is {_MOST_TOKENS:,} tokens of syntax", line - 1)
+        yield line, kind, text
+
+
 class _Parser(Parser):
+    def __init__(self, source: str, state: str | None) -> None:
+        super().__init__(_ENVIRONMENT, "")
+        lexer = _ENVIRONMENT.lexer
+        self.stream = TokenStream(
+            lexer.wrap(_bounded(lexer.tokeniter(source, None, state=state))), None, None
+        )
+
     def parse_statement(self) -> nodes.Node | list[nodes.Node]:
         token = self.stream.current
         if token.type == "name" and token.value not in (*_STATEMENTS, *_ENDINGS):
-            hint = did_you_mean(token.value, _STATEMENTS, _ENDINGS)
+            hint = did_you_mean(token.value, (*_STATEMENTS, *_ENDINGS))
             self.fail(f"{{% {token.value} %}} is not supported, only if, for and raw{hint}", token.lineno)
         return super().parse_statement()
 
@@ -59,7 +78,7 @@ def parse_template(source: str) -> list[nodes.Node]:
 
 def _parse(source: str, state: str | None, rule: Callable[[_Parser], _Node]) -> _Node:
     try:
-        return rule(_Parser(_ENVIRONMENT, source, state=state))
+        return rule(_Parser(source, state))
     except TemplateSyntaxError as error:
         raise ExpressionError(f"syntax error: {error.message}", error.lineno - 1) from None
     except (ValueError, SyntaxError):  # The lexer hands numerals to Python unchecked.

@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 from attrs import field, frozen
 
 from wfcore.expressions import lookups
-from wfcore.expressions.budget import UNMETERED, Run
+from wfcore.expressions.budget import DEFAULT_BOUNDS, UNMETERED, Bounds, Run
 from wfcore.expressions.errors import EXHAUSTED, ExpressionError, exhausted
 from wfcore.expressions.lookups import Evaluate, Scopes
 from wfcore.expressions.writer import Emit, Hole, Writer
@@ -30,6 +30,7 @@ class Expression:
     """Two are equal when their sources are."""
 
     source: str
+    bounds: Bounds = field(eq=False, repr=False)
     _evaluate: Evaluate = field(eq=False, repr=False)
     _metered: bool = field(eq=False, repr=False)
 
@@ -37,7 +38,7 @@ class Expression:
         try:
             if not self._metered:
                 return self._evaluate(scopes, UNMETERED)
-            run = Run(now)
+            run = Run(now, self.bounds)
             return run.admit(self._evaluate(scopes, run))
         except EXHAUSTED as error:
             raise exhausted(error) from None
@@ -45,8 +46,8 @@ class Expression:
     def holds(self, scopes: Scopes, now: datetime) -> bool:
         return bool(self.evaluate(scopes, now))
 
-    def __reduce__(self) -> tuple[Callable[[str], "Expression"], tuple[str]]:
-        return compile_expression, (self.source,)
+    def __reduce__(self) -> tuple[Callable[..., "Expression"], tuple[str, Bounds]]:
+        return compile_expression, (self.source, self.bounds)
 
 
 @frozen
@@ -54,6 +55,7 @@ class Template:
     """Two are equal when their sources are."""
 
     source: str
+    bounds: Bounds = field(eq=False, repr=False)
     constant: str | None = field(eq=False, repr=False)
     """The trimmed text, if it has no Jinja syntax."""
     lone: Expression | None = field(eq=False, repr=False)
@@ -66,7 +68,20 @@ class Template:
         return self.text(scopes, now) if lone is None else lone.evaluate(scopes, now)
 
     def text(self, scopes: Scopes, now: datetime) -> str:
-        return self.write_to(Writer(now), scopes).written() if self.constant is None else self.constant
+        if self.constant is not None:
+            return self.constant
+        return self.write_to(Writer(Run(now, self.bounds)), scopes).written()
+
+    def fixed_value(self, run: Run) -> Value:
+        """Its value without variables. `run` pays for the work and for the size, unless it is plain text."""
+        if self.constant is not None:
+            return self.constant
+        try:
+            value = self.lone._evaluate((), run) if self.lone else self.write_to(Writer(run), ()).written()
+            run.read_all(value)
+        except EXHAUSTED as error:
+            raise exhausted(error) from None
+        return value
 
     def write_to(self, writer: _Writer, scopes: Scopes) -> _Writer:
         try:
@@ -75,31 +90,31 @@ class Template:
             raise exhausted(error) from None
         return writer
 
-    def __reduce__(self) -> tuple[Callable[[str], "Template"], tuple[str]]:
-        return compile_template, (self.source,)
+    def __reduce__(self) -> tuple[Callable[..., "Template"], tuple[str, Bounds]]:
+        return compile_template, (self.source, self.bounds)
 
 
-def compile_expression(source: str) -> Expression:
+def compile_expression(source: str, bounds: Bounds = DEFAULT_BOUNDS) -> Expression:
     """Raises `ExpressionError` for all that can be known to be wrong without the values."""
-    return _compile(source, _expression)
+    return _compile(source, bounds, _expression)
 
 
-def compile_template(source: str) -> Template:
+def compile_template(source: str, bounds: Bounds = DEFAULT_BOUNDS) -> Template:
     """Raises `ExpressionError` for all that can be known to be wrong without the values."""
-    return _compile(source, _template)
+    return _compile(source, bounds, _template)
 
 
 @lru_cache(maxsize=1024)
-def _remembered(build: Callable[[str, str], object], source: str) -> object:
+def _remembered(build: Callable[[str, str, Bounds], object], source: str, bounds: Bounds) -> object:
     """Large definitions repeat their short sources, and what is compiled is immutable."""
-    return build(source, source.strip())
+    return build(source, source.strip(), bounds)
 
 
-def _compile(source: str, build: Callable[[str, str], _Compiled]) -> _Compiled:
+def _compile(source: str, bounds: Bounds, build: Callable[[str, str, Bounds], _Compiled]) -> _Compiled:
     try:
         if len(source) > _LONGEST_REMEMBERED:
-            return build(source, source.strip())
-        return cast(_Compiled, _remembered(build, source))
+            return build(source, source.strip(), bounds)
+        return cast(_Compiled, _remembered(build, source, bounds))
     except EXHAUSTED as error:
         raise exhausted(error) from None
     except ExpressionError as error:
@@ -119,26 +134,26 @@ def _plain_path(text: str) -> Evaluate | None:
     return evaluate
 
 
-def _expression(source: str, text: str) -> Expression:
+def _expression(source: str, text: str, bounds: Bounds) -> Expression:
     if look_up := _plain_path(text):
-        return Expression(source, look_up, False)
+        return Expression(source, bounds, look_up, False)
 
     from wfcore.expressions.compiler import Compiler
     from wfcore.expressions.syntax import parse_expression
 
     compiler = Compiler()
-    return Expression(source, compiler.compile(parse_expression(text)), compiler.metered)
+    return Expression(source, bounds, compiler.compile(parse_expression(text)), compiler.metered)
 
 
-def _template(source: str, text: str) -> Template:
+def _template(source: str, text: str, bounds: Bounds) -> Template:
     if not _JINJA_SYNTAX.search(text):
-        return Template(source, text, None, lambda scopes, writer: writer.literal(text))
+        return Template(source, bounds, text, None, lambda scopes, writer: writer.literal(text))
     inside = text[2:-2].strip()
     if text.startswith("{{") and text.endswith("}}") and (look_up := _plain_path(inside)):
         hole = Hole(inside)
-        lone = Expression(inside, look_up, False)
+        lone = Expression(inside, bounds, look_up, False)
         return Template(
-            source, None, lone, lambda scopes, writer: writer.value(look_up(scopes, writer.run), hole)
+            source, bounds, None, lone, lambda scopes, writer: writer.value(look_up(scopes, writer.run), hole)
         )
 
     from wfcore.expressions.compiler import Compiler
@@ -147,4 +162,6 @@ def _template(source: str, text: str) -> Template:
 
     compiler = Compiler()
     emit, value = compile_body(compiler, parse_template(text))
-    return Template(source, None, Expression(inside, value, compiler.metered) if value else None, emit)
+    return Template(
+        source, bounds, None, Expression(inside, bounds, value, compiler.metered) if value else None, emit
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from urllib.parse import quote, unquote, urlsplit
 
-from wfcore.expressions.budget import Run, as_text, check_size
+from wfcore.expressions.budget import Run, as_text
 from wfcore.expressions.errors import ExpressionError
 from wfcore.expressions.lookups import Scopes
 from wfcore.expressions.template import Template
@@ -43,15 +43,15 @@ def form_encoded(run: Run, pairs: Iterable[Sequence[Value]]) -> str:
         for value in values if type(values) is list else [values]:
             fields.append(f"{prefix}={percent_encoded(run, as_text(run, value))}")
             size += len(fields[-1]) + 1
-            check_size(size)
+            run.check_size(size)
     return "&".join(fields)
 
 
 class _UrlWriter(Writer):
     """Keeps scheme and authority apart in `origin`, and writes what follows them."""
 
-    def __init__(self, now: datetime, has_base: bool) -> None:
-        super().__init__(now)
+    def __init__(self, run: Run, has_base: bool) -> None:
+        super().__init__(run)
         self.origin = ""
         self.guarded = False
         self._in_origin = not has_base
@@ -129,7 +129,7 @@ def render_url(template: Template, scopes: Scopes, now: datetime, *, has_base: b
 
     With a base, the URL is empty or begins with `/` or `?`.
     """
-    writer = template.write_to(_UrlWriter(now, has_base), scopes)
+    writer = template.write_to(_UrlWriter(Run(now, template.bounds), has_base), scopes)
     rest = writer.written()
     if len(rest) > MAX_URL:
         raise ExpressionError(f"the URL is too large: the limit is {MAX_URL:,} characters")

@@ -1,12 +1,11 @@
 """Where a template's output goes. Each destination overrides how literal text and values are written."""
 
 from collections.abc import Callable
-from datetime import datetime
 from typing import TypeAlias
 
 from attrs import frozen
 
-from wfcore.expressions.budget import MAX_SIZE, Run, as_text, check_size
+from wfcore.expressions.budget import Run, as_text
 from wfcore.expressions.lookups import Scopes
 from wfcore.values import Value
 
@@ -22,10 +21,11 @@ class Hole:
 class Writer:
     """Collects plain text."""
 
-    def __init__(self, now: datetime) -> None:
-        self.run = Run(now)
+    def __init__(self, run: Run) -> None:
+        self.run = run
         self._parts: list[str] = []
         self._size = 0
+        self._largest = run.bounds.size
 
     def literal(self, text: str) -> None:
         self.write(text)
@@ -35,8 +35,8 @@ class Writer:
 
     def write(self, text: str) -> None:
         self._size += len(text)
-        if self._size > MAX_SIZE:
-            check_size(self._size)
+        if self._size > self._largest:
+            self.run.check_size(self._size)
         self._parts.append(text)
 
     def written(self) -> str:

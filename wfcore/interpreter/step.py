@@ -74,7 +74,7 @@ def start(
     for declared in definition.inputs:
         if declared.name in values:
             try:
-                values[declared.name] = declared.convert(values[declared.name])
+                values[declared.name] = declared.convert(values[declared.name], definition.limits)
             except BadValue as error:
                 problems.append(Problem(f"the input {error}"))
         elif declared.required:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from wfcore.definition import HandlerUse, ReviewSettings, Task, Tasks
 from wfcore.expressions import Expression, ExpressionError, Template, compile_expression, compile_template
+from wfcore.expressions.budget import Bounds
 from wfcore.fields import Field
 from wfcore.parsing.findings import Findings
 from wfcore.parsing.form import FormCheck
@@ -24,7 +25,7 @@ _LONGEST_NAME = 200
 
 
 class Reader:
-    def __init__(self, task_types: Mapping[str, type[Task]]) -> None:
+    def __init__(self, task_types: Mapping[str, type[Task]], bounds: Bounds) -> None:
         self.findings = Findings()
         self.form = FormCheck(self.findings, task_types)
         self.tasks: dict[str, Task] = {}
@@ -36,6 +37,7 @@ class Reader:
         self.subflow: str | None = None
         self.handling: str | None = None  # The block whose <catch> or <on_cancel> is being read.
         self._task_types = task_types
+        self._bounds = bounds
         self._first_lines: dict[str, int] = {}
         self._templates: dict[str, Template] = {}
 
@@ -146,9 +148,8 @@ class Reader:
 
     def setting(self, element: Element, attribute: str) -> str | None:
         """The name of a host's setting. What looks like its value is refused without being shown."""
-        if re.search(r"://|\s|^whsec_", element.get(attribute).strip()) and "{{" not in element.get(
-            attribute
-        ):
+        written = element.get(attribute).strip()
+        if re.search(r"://|\s|^whsec_", written) and "{{" not in written:
             self.problem(
                 element, f"{attribute}: takes the name of a setting, such as ERP_URL, and not its value"
             )
@@ -206,13 +207,13 @@ class Reader:
         return length
 
     def expression(self, element: Element, attribute: str) -> Expression | None:
-        return self.value(element, attribute, _bare_expression)
+        return self.value(element, attribute, lambda text: _bare_expression(text, self._bounds))
 
     def required_expression(self, element: Element, attribute: str) -> Expression:
         return self.expression(element, attribute) or compile_expression("null")
 
     def attribute_template(self, element: Element, attribute: str) -> Template | None:
-        return self.value(element, attribute, compile_template)
+        return self.value(element, attribute, lambda text: compile_template(text, self._bounds))
 
     def duration_template(self, element: Element, attribute: str) -> Template | None:
         template = self.attribute_template(element, attribute)
@@ -225,7 +226,7 @@ class Reader:
     def template(self, element: Element) -> Template:
         if element.text not in self._templates:
             try:
-                self._templates[element.text] = compile_template(element.text)
+                self._templates[element.text] = compile_template(element.text, self._bounds)
             except ExpressionError as error:
                 self.findings.add(element, f"<{element.tag}>: {error}", error.line)
                 return compile_template("")
@@ -267,11 +268,11 @@ def _flow_id(text: str) -> str:
     return text
 
 
-def _bare_expression(text: str) -> Expression:
+def _bare_expression(text: str, bounds: Bounds) -> Expression:
     if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9][0-9:.+Z-]*)?", text):
         raise ValueError(f"holds an expression, in which a time needs quotes; did you mean \"'{text:.80}'\"?")
     try:
-        return compile_expression(text)
+        return compile_expression(text, bounds)
     except ExpressionError as error:
         if "{{" in text:
             meant = " ".join(text.replace("{{", "").replace("}}", "").split())

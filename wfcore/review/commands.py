@@ -13,7 +13,7 @@ class _Command:
     name: ClassVar[str]
     actor: str
     note: str = ""
-    revision: int | None = None
+    revision: int | None = None  # Of the entry as the person saw it. A command on a changed one is refused.
 
 
 @frozen(kw_only=True)

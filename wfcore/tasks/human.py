@@ -8,7 +8,7 @@ from wfcore.masking import shorten
 from wfcore.parsing.grammar import FIELD, TEXT
 from wfcore.parsing.reader import Reader
 from wfcore.parsing.xml import Element
-from wfcore.problems import did_you_mean
+from wfcore.problems import did_you_mean, quoted
 from wfcore.state import Frame, TaskError
 from wfcore.status import TaskStatus
 from wfcore.tasks.waiting import WAITING, WaitingTask
@@ -74,7 +74,7 @@ class Human(WaitingTask):
             return "the task was already completed, and that completion is being checked"
         outcome = self.outcomes[0] if event.outcome is None and len(self.outcomes) == 1 else event.outcome
         if outcome is None or outcome not in self.outcomes:
-            given = f", not {outcome!r:.80}" if outcome is not None else ""
+            given = f", not {quoted(outcome)}" if outcome is not None else ""
             return f"the outcome must be one of {', '.join(self.outcomes)}{given}"
         closing = {"outcome": outcome, "data": self._data(run, event), "actor": event.actor}
         run.require_room(size_of(closing, run.definition.limits))
@@ -90,7 +90,7 @@ class Human(WaitingTask):
             raise BadValue("data must be an object that maps fields to values")
         names = [field.name for field in self.fields]
         problems = [
-            f"there is no field {name!r:.80}{did_you_mean(name, names)}"
+            f"there is no field {quoted(name)}{did_you_mean(name, names)}"
             for name in given
             if name not in names
         ]
@@ -100,11 +100,11 @@ class Human(WaitingTask):
                 problems.append(f"the field {field.name} is required")
             elif field.name in given:
                 try:
-                    data[field.name] = field.convert(given[field.name])
+                    data[field.name] = field.convert(given[field.name], run.definition.limits)
                 except BadValue as error:
                     problems.append(f"the field {error}")
         if problems:
-            raise BadValue(shorten("; ".join(problems)))
+            raise BadValue(shorten(run.mask("; ".join(problems))))
         return data
 
     def on_due(self, run: Run, frame: Frame) -> None:

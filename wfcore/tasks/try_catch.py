@@ -10,12 +10,7 @@ from wfcore.parsing.grammar import ANY_TASKS, SOME_TASKS, TASK, shape
 from wfcore.parsing.reader import Reader
 from wfcore.parsing.xml import Element
 from wfcore.state import FIRST_TRIAL, Ending, Frame, TaskError
-from wfcore.times import (
-    MINUTE,
-    YEAR,
-    Micros,
-    parse_duration,
-)
+from wfcore.times import MINUTE, YEAR, Micros, parse_duration
 
 _CAUGHT = ("fehler", "versuche", "error", "attempts")
 

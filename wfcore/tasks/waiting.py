@@ -19,11 +19,7 @@ from wfcore.parsing.xml import Element
 from wfcore.state import FIRST_TRIAL, Frame, TaskError
 from wfcore.status import TaskStatus
 from wfcore.tasks.action import evaluate_all, failure_of
-from wfcore.times import (
-    MINUTE,
-    Micros,
-    parse_duration,
-)
+from wfcore.times import MINUTE, Micros, parse_duration
 from wfcore.values import BadValue, Variables
 
 WAITING = TASK.extended(

@@ -2,7 +2,6 @@
 
 from wfcore.testing.playback import ScenarioRun, run_scenario
 from wfcore.testing.report import Report
-from wfcore.testing.scenario import Scenario, parse_scenario
 from wfcore.testing.scripts import fails, lost, postponed, succeeds
 from wfcore.testing.simulation import Endless, Refused, Simulation
 
@@ -10,12 +9,10 @@ __all__ = [
     "Endless",
     "Refused",
     "Report",
-    "Scenario",
     "ScenarioRun",
     "Simulation",
     "fails",
     "lost",
-    "parse_scenario",
     "postponed",
     "run_scenario",
     "succeeds",

@@ -4,11 +4,12 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from inspect import signature
 
-from wfcore.expressions.budget import Run, check_size
-from wfcore.expressions.errors import ExpressionError, Undefined, did_you_mean, need_list
+from wfcore.expressions.budget import Run
+from wfcore.expressions.errors import ExpressionError, Undefined, need_list
 from wfcore.expressions.filters import lists, numbers, texts, times
 from wfcore.expressions.filters.lists import ABSENT, attributes
 from wfcore.expressions.filters.predicates import TESTS
+from wfcore.problems import did_you_mean
 from wfcore.values import Value
 
 CALL_STEPS = 5
@@ -59,7 +60,7 @@ def _metered(function: Callable[..., Value]) -> Callable[..., Value]:
         run.read(value)
         result = function(run, value, *arguments, **named)
         if type(result) is str:
-            check_size(len(result))
+            run.check_size(len(result))
             if type(value) is str and len(result) <= len(value):
                 return result
         run.read(result)

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Callable
 
-from wfcore.expressions.budget import Run, as_json, as_text, check_size, join_as_text
+from wfcore.expressions.budget import Run, as_json, as_text, join_as_text
 from wfcore.expressions.errors import ExpressionError, mismatch, need_integer, need_text
 from wfcore.expressions.filters.lists import attributes
 from wfcore.expressions.printf import printf
@@ -36,7 +36,7 @@ def _replace(run: Run, value: Value, old: Value, new: Value, count: Value = None
     found = text.count(old)
     if count is not None and need_integer(count) >= 0:
         found = min(found, count)
-    check_size(len(text) + found * (len(new) - len(old)))
+    run.check_size(len(text) + found * (len(new) - len(old)))
     run.spend(found >> 2)
     return text.replace(old, new, found)
 
@@ -69,17 +69,17 @@ def _truncate(
 
 
 def _center(run: Run, value: Value, width: Value = 80) -> str:
-    check_size(need_integer(width))
+    run.check_size(need_integer(width))
     return as_text(run, value).center(max(width, 0))
 
 
 def _indent(run: Run, value: Value, width: Value = 4, first: Value = False, blank: Value = False) -> str:
     if type(width) is not str:
-        check_size(need_integer(width))
+        run.check_size(need_integer(width))
     margin = width if type(width) is str else " " * max(width, 0)
     run.read(margin)
     lines = _split(run, value, "\n")
-    check_size(len(value) + len(lines) * len(margin))
+    run.check_size(len(value) + len(lines) * len(margin))
     return "\n".join(
         margin + line if (first if number == 0 else blank or line) else line
         for number, line in enumerate(lines)
@@ -112,7 +112,7 @@ def _tojson(run: Run, value: Value, indent: Value = None) -> str:
         depth += 1
         run.spend(len(level) * (2 + depth // 2))
         margins += len(level) * depth * indent
-        check_size(margins)
+        run.check_size(margins)
     return to_json(value, indent=indent)
 
 

@@ -121,6 +121,8 @@ def _strftime(run: Run, value: Value, format: Value, zone: Value = "UTC") -> str
 
 
 def current_time(run: Run) -> str:
+    if run.now is None:
+        raise ExpressionError("it is fixed, so it cannot use now")
     run.spend(15)
     try:
         return iso_text(run.now)
