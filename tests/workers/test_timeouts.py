@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from wfcore_adapters import WfcoreError
+from wfcore_adapters.worker.coordinator import Coordinator
 from workers.harness import (
     PATIENCE,
     Background,
@@ -167,6 +168,21 @@ def test_closing_lets_a_cancelled_handler_clean_up(sqlite_url, engine_on):
     running.result()
     engine.close()
     assert cleaned.wait(PATIENCE)
+
+
+@pytest.mark.parametrize(("timeout", "lease"), [(10, 3600), (3600, 10)])
+def test_a_claim_that_ran_out_during_a_pause_is_not_begun(sqlite_url, engine_on, monkeypatch, timeout, lease):
+    engine = engine_on(sqlite_url, workflow("flow", call("a", timeout=timeout)), lease=lease)
+    instance_id, commit_round, pauses = engine.start("flow"), Coordinator.round, [11]
+
+    def paused_once(coordinator, *arguments, **options):
+        flights = commit_round(coordinator, *arguments, **options)
+        coordinator.began_at -= pauses.pop() if flights and pauses else 0
+        return flights
+
+    monkeypatch.setattr(Coordinator, "round", paused_once)
+    assert (engine.run_due(), statuses(engine)) == (1, {"completed": 1})
+    assert "postponed" in [record.kind for record in engine.history(instance_id)]
 
 
 def test_a_slow_action_holds_up_no_other_outcome(db_url, engine_on, world):

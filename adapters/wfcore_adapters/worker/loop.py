@@ -17,13 +17,14 @@ from wfcore_adapters.worker.flights import Flight, Report
 from wfcore_adapters.worker.inbox import Inbox
 from wfcore_adapters.worker.performers import Performers
 from wfcore_adapters.worker.pool import Pool, not_begun
-from wfcore_adapters.worker.timeouts import Timeouts
+from wfcore_adapters.worker.timeouts import Timeouts, seconds_allowed
 
 _POLL_SECONDS = 0.25
 _STOP_CHECK_SECONDS = 0.05
 _SHORTEST_PAUSE_SECONDS = 0.005
 _LONGEST_PAUSE_SECONDS = 2
 _THREAD_SHORTAGE_SECONDS = 1
+_LONGEST_ORDINARY_ROUND_SECONDS = 1  # Without it, an action with a tiny timeout would go back forever.
 # A pass waits for a queue's rate only if that is over soon; else a crontab would drain it far below its rate.
 _LONGEST_THROTTLE = 5 * SECOND
 
@@ -164,9 +165,13 @@ class Worker:
         if coordinator.reports:
             self._locked_pause = min(2 * self._locked_pause or _SHORTEST_PAUSE_SECONDS, _POLL_SECONDS)
             self._record_at = now + self._locked_pause
-        if now - coordinator.began_at >= self._lease_seconds:  # The process was paused in between.
-            coordinator.give_back(flights)
-            return 0
+        if (took := now - coordinator.began_at) >= min(self._lease_seconds, _LONGEST_ORDINARY_ROUND_SECONDS):
+            # The process may have been paused in between, and a reviewer may be acting on these already.
+            stale = [
+                flight for flight in flights if took >= min(self._lease_seconds, seconds_allowed(flight))
+            ]
+            coordinator.give_back(stale)
+            flights = [flight for flight in flights if flight not in stale]
         return self._launch(flights, now) if flights else 0
 
     def _launch(self, flights: list[Flight], now: float) -> int:

@@ -53,7 +53,10 @@ class Timeouts:
         return sorted({work.kind if isinstance(work, Notice) else work.task for work in works})
 
 
+def seconds_allowed(flight: Flight) -> float:
+    return (_NOTICE_TIMEOUT if isinstance(flight.work, Notice) else flight.work.timeout).total_seconds()
+
+
 def _timed_out(flight: Flight) -> Lost:
-    timeout = _NOTICE_TIMEOUT if isinstance(flight.work, Notice) else flight.work.timeout
-    allowed = duration_text(round(timeout.total_seconds() * SECOND))
+    allowed = duration_text(round(seconds_allowed(flight) * SECOND))
     return Lost(flight.key[1], "timeout", f"No outcome within {allowed}")
