@@ -29,12 +29,12 @@ _NOTHING = _Node({})
 
 
 class PagedTable(Generic[V]):
-    __slots__ = ("_few", "_size", "_tree")
+    __slots__ = ("_few", "_tree", "size")
 
     def __init__(self, few: dict[int, V] | None, tree: _Node | None = None, size: int = 0) -> None:
         self._few = few
         self._tree = tree
-        self._size = size if few is None else len(few)
+        self.size = size if few is None else len(few)
 
     @property
     def _root(self) -> _Node:
@@ -43,7 +43,7 @@ class PagedTable(Generic[V]):
         return self._tree
 
     def __len__(self) -> int:
-        return self._size
+        return self.size
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PagedTable) and list(self.items()) == list(other.items())
@@ -84,11 +84,11 @@ class PagedTable(Generic[V]):
                     yield from (entry for entry in entries if first <= entry[0] < end)
 
     def updated(self, put: Mapping[int, V], removed: Iterable[int] = ()) -> "PagedTable[V]":
-        if self._few is not None and self._size + len(put) <= _FEW:
+        if self._few is not None and self.size + len(put) <= _FEW:
             few = {**self._few, **put}
             for key in removed:
                 few.pop(key, None)
-            return PagedTable(few) if put or len(few) < self._size else self
+            return PagedTable(few) if put or len(few) < self.size else self
         pages: dict[int, dict[int, V]] = {}
         for key, value in put.items():
             if (number := key >> _PAGE_BITS) not in pages:
@@ -102,7 +102,7 @@ class PagedTable(Generic[V]):
 
     def with_pages(self, pages: Mapping[int, dict[int, V]]) -> "PagedTable[V]":
         """Replaces whole pages; an empty one goes."""
-        size, root = self._size, self._root.entries.copy()
+        size, root = self.size, self._root.entries.copy()
         branches: dict[int, dict[int, _Node]] = {}
         for number, entries in pages.items():
             if (parent := number >> _PAGE_BITS) not in branches:

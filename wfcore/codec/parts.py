@@ -48,7 +48,7 @@ class Stored(NamedTuple):
 def split(state: State, previous: Stored | None) -> tuple[str, dict[str, str], Stored]:
     """The head, the parts that differ from `previous`, and what to pass as `previous` next time."""
     if previous is None or previous.large is None:
-        rows = len(state.frames) + len(state.items) + len(state.undos)
+        rows = state.frames.size + state.items.size + state.undos.size
         if rows <= _MOST_WHOLE_ROWS and state.context_size <= _LARGEST_WHOLE_STATE:
             text = dumps(state)
             if len(text) <= _LARGEST_WHOLE_STATE:

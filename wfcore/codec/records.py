@@ -24,6 +24,7 @@ _ACTION_TAGS: dict[type[Action], str] = {
     StartWorkflow: "start",
 }
 _ACTION_TYPES = {tag: kind for kind, tag in _ACTION_TAGS.items()}
+_PLAIN_TYPES = (Any, Variables, Variables | None, str | None, int | None)
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -37,10 +38,11 @@ def as_variables(data: object, _: object = None) -> Variables:
 def converter() -> "Converter":
     """Built on first use, because importing cattrs takes a good part of the time that `import wfcore` may."""
     from cattrs import Converter
+    from cattrs.fns import identity
 
     made = Converter(omit_if_default=True, detailed_validation=False)
     # Values are plain already. Passing them through saves a walk, and keeps unchanged ones the same object.
-    made.register_unstructure_hook_func(lambda kind: kind is Any or kind == Variables, lambda value: value)
+    made.register_unstructure_hook_func(lambda kind: kind in _PLAIN_TYPES, identity)
     made.register_structure_hook_func(lambda kind: kind == Variables, as_variables)
     made.register_unstructure_hook(datetime, to_micros)
     made.register_structure_hook(datetime, lambda time, _: to_datetime(time))

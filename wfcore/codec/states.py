@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from returns.result import Failure, Result, Success
@@ -10,7 +11,7 @@ from wfcore.codec.records import converter, reader, writer
 from wfcore.codec.text import decode, encode
 from wfcore.problems import Problem
 from wfcore.state import ROOT, Frame, KeptSignal, State, Undo
-from wfcore.table import EMPTY, PagedTable
+from wfcore.table import EMPTY
 
 FORMAT = 1
 
@@ -22,6 +23,8 @@ TABLES: dict[str, Any] = {
     "signal_ids": tuple[str, ...],
 }
 """The state's paged fields, and what each holds."""
+
+_tables_of = attrgetter(*TABLES)
 
 # Whatever a hook or the JSON reader raises for text that is not ours.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -92,8 +95,7 @@ def dumps(state: State) -> str:
     """Versioned JSON text. It holds sensitive inputs in clear."""
     head = write_head(state)
     head["context"] = state.context
-    for name in TABLES:
-        table: PagedTable[Any] = getattr(state, name)
+    for name, table in zip(TABLES, _tables_of(state), strict=False):
         if table is not EMPTY and table:
             head[name] = write_rows(name, table.items())
     return encode(head)
