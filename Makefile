@@ -7,6 +7,7 @@ BIN := $(VENV)/bin
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q wfcore adapters
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed
@@ -40,3 +41,4 @@ bench-all: bench
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.width
 	$(BIN)/python -m benchmarks.console
+	$(BIN)/python -m benchmarks.console --postgres

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from math import log10
 
-_LEFT, _WIDTH, _ROW = 270, 400, 30
+_LEFT, _WIDTH, _ROW = 330, 380, 30
 
 
 def ratios(rows: Sequence[tuple[str, float, float]]) -> str:

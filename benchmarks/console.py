@@ -1,8 +1,8 @@
 """How long the console's pages take on a large database.
 
-    python -m benchmarks.console [--db URL] [--instances N] [--entries N] [--items N]
+    python -m benchmarks.console [--postgres] [--instances N] [--entries N] [--items N]
 
-Each figure is the median of whole requests to the WSGI app, without a network. `--db` must be empty.
+Each figure is the median of whole requests to the WSGI app, without a network.
 The exit status is 1 if a list page misses the target.
 """
 
@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 
 from flask.testing import FlaskClient
 
-from benchmarks.measuring import duration, heading, require, row, sqlite_url, typical
+from benchmarks.measuring import duration, heading, postgres_server, require, row, sqlite_url, typical
 from wfcore_adapters import Engine
 from wfcore_adapters.console import User, create_app
 
@@ -122,7 +122,7 @@ def large_pages(engine: Engine, items: int) -> dict[str, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--db")
+    parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--instances", type=int, default=100_000)
     parser.add_argument("--entries", type=int, default=10_000)
     parser.add_argument("--items", type=int, default=100_000)
@@ -130,7 +130,8 @@ def main() -> int:
     failing = [FAILING.format(cause, ROLES[cause % len(ROLES)]).encode() for cause in range(CAUSES)]
     clock, user = Clock(), User("user:1", [*ROLES, "operator"])
     workflows = [DONE, APPROVAL, ITEMS, WIDE, *failing]
-    with sqlite_url() as url, Engine(options.db or url, workflows=workflows, clock=clock) as engine:
+    database = postgres_server() if options.postgres else sqlite_url()
+    with database as url, Engine(url, workflows=workflows, clock=clock) as engine:
         fill(engine, clock, options.instances, options.entries)
         instances = sum(sum(counts.values()) for counts in engine.overview().counts.values())
         client = create_app(engine, authenticate=lambda _: user).test_client()

@@ -85,7 +85,7 @@ class Comparison:
 
     def rate(self, setup: Setup, database: Database) -> float:
         """Steps a second, starts included. The number of workflows gives each contender some seconds of work."""
-        count = 3200 if setup.name.startswith("wfcore") else 320
+        count = 2400 if setup.name.startswith("wfcore") else 320
         with database() as url, self._contender(setup, url) as run:
             began = time.perf_counter()
             run(count)
@@ -116,7 +116,12 @@ class Comparison:
         row(work, ours, peer, f"{ratio:.1f}x", f"{target:g}x" + ("" if ratio >= target else ", missed"))
 
     def durable(
-        self, label: str, database: Database, candidates: list[Setup], targets: tuple[int, int]
+        self,
+        label: str,
+        database: Database,
+        processes: list[int],
+        candidates: list[Setup],
+        targets: tuple[int, int],
     ) -> str:
         """Returns a line on what else was measured."""
         trials = {setup: self.rate(setup, database) for setup in candidates}
@@ -126,18 +131,14 @@ class Comparison:
             with database() as url:
                 return floor.steps_a_second(url)
 
-        ours, singly = Setup("wfcore"), Setup("wfcore-singly")
-        runs = {setup: partial(self.rate, setup, database) for setup in (ours, *best.values(), singly)}
+        ours, singly = [Setup("wfcore", count) for count in processes], Setup("wfcore-singly")
+        runs = {setup: partial(self.rate, setup, database) for setup in (*ours, *best.values(), singly)}
         rates = interleaved({**runs, Setup("floor"): bare}, _ROUNDS)
         peer = max(best.values(), key=rates.__getitem__)
         shown = ", ".join(f"{setup} {rates[setup]:,.0f}" for setup in best.values())
-        self.report(
-            f"Durable steps a second, {label}",
-            f"{rates[ours]:,.0f}",
-            shown,
-            rates[ours] / rates[peer],
-            targets[0],
-        )
+        for setup in ours:
+            work = f"Durable steps a second, {label}, {setup.processes} process{'es' * (setup.processes > 1)}"
+            self.report(work, f"{rates[setup]:,.0f}", shown, rates[setup] / rates[peer], targets[0])
         own, other = interleaved(
             {name: partial(self.alone, Setup(name), database) for name in ("wfcore", "dbos")}, _ROUNDS
         ).values()
@@ -148,7 +149,7 @@ class Comparison:
         return (
             f"{label}: with a commit for each start, wfcore does {rates[singly]:,.0f} steps a second "
             f"({rates[singly] / rates[peer]:.1f}x). The database alone does {rates[Setup('floor')]:,.0f}, of which "
-            f"wfcore reaches {rates[ours] / rates[Setup('floor')]:.0%}. Tried (processes × threads): {tried}."
+            f"one process of wfcore reaches {rates[ours[0]] / rates[Setup('floor')]:.0%}. Tried (processes × threads): {tried}."
         )
 
 
@@ -157,20 +158,14 @@ def main(peers_python: str) -> None:
     heading("Beside the peers", ["work", "wfcore", "peer", "ratio", "target"])
     notes = [
         comparison.durable(
-            "SQLite", sqlite_url, [Setup("dbos"), Setup("dbos", 1, 4), Setup("dbos", 2)], (10, 2)
+            "SQLite", sqlite_url, [1], [Setup("dbos"), Setup("dbos", 1, 4), Setup("dbos", 2)], (10, 2)
         )
     ]
     with postgres_server() as server:
         database = partial(postgres_url, server)
         candidates = [Setup("dbos", *shape) for shape in ((1, 4), (2, 1), (2, 4), (4, 1))]
         candidates += [Setup("absurd", processes) for processes in (2, 4, 8)]
-        notes.append(comparison.durable("PostgreSQL", database, candidates, (5, 1)))
-        scaling = interleaved(
-            {n: partial(comparison.rate, Setup("wfcore", n), database) for n in (1, 2, 4)}, 3
-        )
-        notes.append(
-            "Worker processes on PostgreSQL: " + ", ".join(f"{n}: {rate:,.0f}" for n, rate in scaling.items())
-        )
+        notes.append(comparison.durable("PostgreSQL", database, [1, 2, 4], candidates, (5, 1)))
     for label, work, tasks, target in (
         ("In memory, 10 tasks", "count", 10, 10),
         ("In memory, 1,000 tasks", "count", 1000, 100),

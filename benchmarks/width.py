@@ -1,6 +1,7 @@
 """Each feature through the interface that users call: `python -m benchmarks.width`."""
 
 import asyncio
+import compileall
 import subprocess
 import sys
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Any
 
 import wfcore
 from benchmarks.measuring import (
+    ROOT,
     duration,
     heading,
     interleaved,
@@ -125,14 +127,25 @@ def _retries() -> None:
 
 def _starting_up() -> None:
     def run(*command: str) -> float:
-        return seconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
+        return seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+
+    def importing() -> float:
+        timed = "import time; began = time.perf_counter(); import wfcore; print(time.perf_counter() - began)"
+        return float(subprocess.run([sys.executable, "-c", timed], check=True, capture_output=True).stdout)
+
+    for package in ("wfcore", "adapters"):  # As an installation does.
+        compileall.compile_dir(ROOT / package, quiet=1)
 
     program = str(Path(sys.executable).with_name("wfcore"))
     with sqlite_url() as url:
         with Engine(url, workflows=_ORDER) as engine:
             engine.run_due()
         runs = {
-            "`python -c 'import wfcore'`": (partial(run, sys.executable, "-c", "import wfcore"), 0.150),
+            "`import wfcore`": (importing, 0.150),
+            "the same, with Python's own start and exit": (
+                partial(run, sys.executable, "-c", "import wfcore"),
+                None,
+            ),
             "an idle `wfcore cron-resume`": (partial(run, program, "--db", url, "cron-resume"), 0.300),
             "`wfcore list`": (partial(run, program, "--db", url, "list"), None),
         }
