@@ -149,7 +149,8 @@ class Comparison:
         return (
             f"{label}: with a commit for each start, wfcore does {rates[singly]:,.0f} steps a second "
             f"({rates[singly] / rates[peer]:.1f}x). The database alone does {rates[Setup('floor')]:,.0f}, of which "
-            f"one process of wfcore reaches {rates[ours[0]] / rates[Setup('floor')]:.0%}. Tried (processes × threads): {tried}."
+            f"one process of wfcore reaches {rates[ours[0]] / rates[Setup('floor')]:.0%}. "
+            f"Tried (processes × threads): {tried}."
         )
 
 

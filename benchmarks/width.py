@@ -31,8 +31,10 @@ from wfcore_adapters.loopback import HttpServer, SmtpServer
 from wfcore_adapters.testing import SimulatedEngine
 
 _CALL = '<task type="call" id="t%d" handler="step"><param name="order">{{ order }}</param></task>'
-_WEBHOOK = '<task type="webhook" id="t%d"><url base="API">/orders/{{ order }}</url><field name="n">{{ order }}</field></task>'
-_MAIL = '<task type="email" id="t%d"><to>a@example.org</to><subject>Order {{ order }}</subject><body>Thanks</body></task>'
+_WEBHOOK = (
+    '<task type="webhook" id="t%d"><url base="API">/orders</url><field name="n">{{ order }}</field></task>'
+)
+_MAIL = '<task type="email" id="t%d"><to>a@example.org</to><subject>{{ order }}</subject><body>Thanks</body></task>'
 
 # Confirmation, booking, three reminders over 27 days, and cancellation after 30.
 _ORDER = workflow(
@@ -51,7 +53,7 @@ def _line(work: str, took: float, most: float | None = None, note: str = "") -> 
 
 
 def _parsing() -> None:
-    task = '<task type="call" id="t{0}" handler="step"><param name="n">{{{{ order.lines[{0}].price * 2 }}}}</param></task>'
+    task = '<task type="call" id="t{0}" handler="step"><param name="n">{{{{ lines[{0}].price * 2 }}}}</param></task>'
     for count, rounds in ((10, 100), (10_000, 3)):
         # No template repeats, so none comes from a cache.
         sources = iter(

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import pairwise
 
 Run = Callable[[], int]
 
@@ -45,10 +46,7 @@ def spiff(work: str, tasks: int) -> Run:
     counting = '<scriptTask id="t%d"><script>x = x + 1</script></scriptTask>'
     nodes = "".join((counting if work == "count" else '<manualTask id="t%d"/>') % i for i in range(tasks))
     ids = ["start", *(f"t{i}" for i in range(tasks)), "end"]
-    flows = "".join(
-        f'<sequenceFlow id="to_{b}" sourceRef="{a}" targetRef="{b}"/>'
-        for a, b in zip(ids, ids[1:], strict=False)
-    )
+    flows = "".join(f'<sequenceFlow id="to_{b}" sourceRef="{a}" targetRef="{b}"/>' for a, b in pairwise(ids))
     parser = BpmnParser()
     parser.add_bpmn_str(
         '<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"><process id="bench" isExecutable="true">'
