@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 from wfcore.json_text import decimal_text
@@ -16,6 +17,7 @@ _URL = re.compile(r"(?<=[A-Za-z0-9])://[^\s\"<>]*+")
 _CREDENTIALS = re.compile(r"^://[^/?#]*@")
 # Anything shorter would be found inside ordinary words and numbers.
 _DISTINCTIVE_LENGTH = 4
+_WITHOUT_TEXT = frozenset({int, float, Decimal, bool, type(None)})
 
 
 def texts_in(value: Value) -> Iterator[str]:
@@ -50,6 +52,22 @@ def _mask_url(found: re.Match[str]) -> str:
     return f"{address}?{MASK}" if mark else address
 
 
+def _copy(value: Value, urls: bool) -> Value:
+    """With no secret to look for, only containers and texts with a URL are worth a call."""
+    if isinstance(value, dict):
+        copy: Any = value.copy()
+        members: Iterable[tuple[object, Value]] = value.items()
+    elif isinstance(value, list):
+        copy, members = value.copy(), enumerate(value)
+    else:
+        return _URL.sub(_mask_url, value) if urls and isinstance(value, str) else value
+    for key, member in members:
+        kind = type(member)
+        if ("://" in member) if kind is str else kind not in _WITHOUT_TEXT:
+            copy[key] = _copy(member, urls)
+    return copy
+
+
 class Masker:
     """Masks the given texts, as typed or encoded, and the credentials and query of any URL."""
 
@@ -63,13 +81,15 @@ class Masker:
 
     def value(self, value: Value, *, urls: bool = True) -> Value:
         """A masked copy. Without `urls` only the given texts go, as suits data that is still to be used."""
+        if not self._forms:
+            return _copy(value, urls)
         if isinstance(value, str):
             return self.text(value) if urls else self._hide(value)
         if isinstance(value, dict):
             return {self._hide(key): self.value(member, urls=urls) for key, member in value.items()}
         if isinstance(value, list):
             return [self.value(element, urls=urls) for element in value]
-        return MASK if self._forms and next(texts_in(value), None) in self._forms else value
+        return MASK if next(texts_in(value), None) in self._forms else value
 
     def _hide(self, text: str) -> str:
         for form in self._forms:

@@ -7,6 +7,7 @@ import pytest
 
 import wfcore
 from support.xml_tasks import call, for_each, set_var, simulate, tag, task, try_catch, wait, workflow
+from wfcore.masking import Masker
 from wfcore.testing import Refused, Simulation, fails, succeeds
 
 SECRET = 'pä ss"/word'
@@ -144,3 +145,17 @@ def test_a_raised_limit_holds_for_a_typed_input():
     source = workflow(tag("input", name="deep", type="list"), call("read"))
     definition, text = wfcore.parse(source, wfcore.Limits(context_depth=110)).unwrap(), "[" * 105 + "]" * 105
     assert wfcore.start(definition, "i", {"deep": text}).unwrap().context == {"deep": json.loads(text)}
+
+
+@pytest.mark.parametrize("secrets", [[], ["absent"]])
+@pytest.mark.parametrize(("urls", "link"), [(True, "https://***@a.example/x?***"), (False, None)])
+def test_a_masked_value_is_a_copy_with_or_without_secrets(secrets, urls, link):
+    def holding(text):
+        return {"link": text, "rows": [{"n": 1, "links": [text, None, 1.5, "plain"]}]}
+
+    clear = "https://me:pw@a.example/x?key=1"
+    value, hide = holding(clear), Masker(secrets)
+    copy = hide.value(value, urls=urls)
+    assert (copy, hide.value(clear, urls=urls)) == (holding(link or clear), link or clear)
+    copy["rows"][0]["links"].clear()
+    assert value == holding(clear)
