@@ -44,6 +44,13 @@ class Postponed:
 
 
 @frozen
+class GivenBack(Postponed):
+    """The worker never began it. Unlike a handler's postponement, this does not turn a completion down."""
+
+    after: timedelta = timedelta()
+
+
+@frozen
 class Lost:
     """No outcome came, so the action may or may not have taken effect."""
 

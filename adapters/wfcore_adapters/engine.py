@@ -14,6 +14,7 @@ from wfcore.limits import DEFAULT_LIMITS
 from wfcore.times import Micros
 from wfcore_adapters.api import arguments, commands, instances, options, overview, subscriptions, upkeep
 from wfcore_adapters.api.dead_letters import DeadLetters
+from wfcore_adapters.api.handler_checks import check_params, unregistered
 from wfcore_adapters.api.human_tasks import HumanTasks
 from wfcore_adapters.api.instances import Instance
 from wfcore_adapters.api.paging import Page
@@ -25,15 +26,15 @@ from wfcore_adapters.performers.around import Around, maker_of
 from wfcore_adapters.performers.mail import MailPerformer
 from wfcore_adapters.performers.smtp_url import parse_smtp_url
 from wfcore_adapters.performers.webhook import WebhookPerformer
-from wfcore_adapters.runtime.catalog import Source, read_definitions
 from wfcore_adapters.runtime.jobs import Notice, NoticeKind
 from wfcore_adapters.runtime.process import PerProcess
 from wfcore_adapters.runtime.runtime import Runtime
 from wfcore_adapters.runtime.secrets import KnownSecrets
+from wfcore_adapters.runtime.sources import Source, read_definitions
 from wfcore_adapters.runtime.starting import checked_origin
 from wfcore_adapters.stores import Store
 from wfcore_adapters.worker.loop import Worker
-from wfcore_adapters.worker.performers import Performers, SendEmail, SendWebhook, check_params
+from wfcore_adapters.worker.performers import Performers, SendEmail, SendWebhook
 
 if TYPE_CHECKING:
     import asyncio
@@ -155,6 +156,11 @@ class Engine:
         found = read_definitions(sources, self._runtime.limits)
         check_params(found, self._performers.handlers)
         return list(found.values())
+
+    def handler_warnings(self, *sources: Source) -> list[str]:
+        """A line for each use of a handler that this engine lacks. Without `sources`, in its own `workflows`."""
+        found = read_definitions(sources, self._runtime.limits) if sources else self._sources
+        return unregistered(found, self._performers.handlers)
 
     def deploy(self, *sources: Source, connection: object = None) -> list[Definition]:
         """Makes these the newest versions. Running instances keep theirs."""

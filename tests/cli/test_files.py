@@ -42,6 +42,16 @@ def test_validate_checks_the_apps_own_workflows(cli):
     assert "amout" in str(problems)
 
 
+@pytest.mark.parametrize("own", [False, True])
+def test_validate_warns_of_a_handler_that_the_app_lacks(cli, own):
+    flow = cli.flow(CALL)
+    result = cli("validate", *([] if own else [flow]), *cli.app(workflows=[flow] if own else []))
+    [warning] = result.stderr.splitlines()
+    assert warning.startswith("flow.xml:1:")
+    assert warning.endswith("warning: the handler 'charge' is not registered")
+    assert cli("validate", flow).stderr == ""
+
+
 def test_simulate_compares_with_what_is_expected(cli):
     flow = cli.flow(WAIT + CALL)
     Path("good.toml").write_text(

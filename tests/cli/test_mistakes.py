@@ -79,6 +79,16 @@ def test_a_malformed_smtp_setting_starts_nothing(cli, monkeypatch):
     assert not Path("wfcore.db").exists()
 
 
+@pytest.mark.parametrize(("name", "bad"), [("WFCORE_SMTP", "no URL"), ("WFCORE_MAIL_FROM", "no address")])
+def test_a_malformed_mail_setting_stops_only_what_sends(cli, monkeypatch, name, bad):
+    monkeypatch.setenv(name, bad)
+    flow = cli.flow(MAIL)
+    for command in (["list"], ["validate", flow], ["start", flow], ["review"], ["list", *cli.app()]):
+        cli(*command)
+    for command in ("worker", "cron-resume"):
+        assert name in cli.fails(command)
+
+
 def test_a_mail_without_a_server_waits_for_review(cli):
     assert "WFCORE_SMTP" in cli("run", cli.flow(MAIL), status=1).stdout
     assert [each["code"] for each in cli.json("review")] == ["configuration"]

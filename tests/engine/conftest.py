@@ -1,4 +1,5 @@
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -23,3 +24,14 @@ def make(db_url, clock):
             return stack.enter_context(Engine(db_url, workflows=[*own, *workflows], **options))
 
         yield make
+
+
+@pytest.fixture
+def host(make, db_url, request):
+    make().overview()
+    if db_url.startswith("sqlite"):
+        connection = sqlite3.connect(db_url.removeprefix("sqlite:///"))
+    else:
+        connection = pytest.importorskip("psycopg").connect(request.getfixturevalue("postgres_server").url)
+    with closing(connection):
+        yield connection

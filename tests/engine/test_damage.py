@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.engines import WAIT, call, damage, raising
+from support.engines import WAIT, call, damage, put, raising, rows
 from wfcore_adapters import Fail, Queue, Refused, Step, StoreError
 from wfcore_adapters.stores import tables
 
@@ -173,3 +173,39 @@ def test_a_history_shows_what_is_left(make):
     damage(engine, tables.HISTORY, "body", revision=1)
     history = engine.history(started)
     assert ("damaged" in history[0].message, history[-1].kind) == (True, "instance_finished")
+
+
+@pytest.mark.parametrize("row", ["gone", "waiting"])
+def test_a_begun_action_that_no_worker_holds_is_lost(make, clock, row):
+    snapshots = []
+    engine = make(call(), WAIT, work=lambda: snapshots.extend(rows(engine, tables.INSTANCES)))
+    started = engine.start("w")
+    [job] = rows(engine, tables.JOBS)
+    engine.run_due()
+    damage(engine, tables.INSTANCES, "head", id=started)
+    with pytest.raises(StoreError):
+        engine.cancel(started)
+    [now] = rows(engine, tables.INSTANCES)
+    put(engine, tables.INSTANCES, now._replace(head=snapshots[0].head))
+    if row == "waiting":
+        put(engine, tables.JOBS, job._replace(lane=None))
+    clock.advance("2d")
+    engine.dead_letters.requeue(started)
+    assert engine.run_due() == 0
+    assert [(entry.code, entry.unknown) for entry in engine.reviews.list()] == [("worker_lost", True)]
+    assert rows(engine, tables.JOBS) == []
+
+
+def test_entries_can_be_closed_after_their_definition_is_gone_for_good(make):
+    first = make(call(), work=raising(Fail()))
+    started = first.start("w")
+    first.run_due()
+    damage(first, tables.DEFINITIONS, "source", workflow="w")
+    engine = make()
+    [entry] = engine.reviews.list()
+    with pytest.raises(StoreError, match="stored definition"):
+        engine.reviews.claim(entry.id, actor="u:3")
+    engine.dead_letters.remove(started)
+    assert engine.reviews.variables(entry.id) == {}
+    assert engine.reviews.discard(entry.id, "done by hand", actor="u:3").resolution == "discarded"
+    assert (statuses(engine, started), engine.dead_letters.list(), engine.purge(0)) == (["failed"], [], 1)

@@ -1,10 +1,10 @@
 import asyncio
-import sqlite3
 import threading
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import pytest
 
+from support.definitions import workflow
 from support.engines import PATIENCE, WAIT, call, raising
 from wfcore import Failed, Postponed, Succeeded
 from wfcore_adapters import ConfigurationError, Engine, Fail
@@ -183,17 +183,6 @@ def test_aio_offers_every_call():
         assert public(getattr(engine, part)) == public(getattr(engine.aio, part))
 
 
-@pytest.fixture
-def host(make, db_url, request):
-    make().overview()
-    if db_url.startswith("sqlite"):
-        connection = sqlite3.connect(db_url.removeprefix("sqlite:///"))
-    else:
-        connection = pytest.importorskip("psycopg").connect(request.getfixturevalue("postgres_server").url)
-    with closing(connection):
-        yield connection
-
-
 def test_a_first_start_vanishes_with_the_hosts_rollback(make, host):
     engine = make(WAIT)
     for end, statuses in ((host.rollback, []), (host.commit, ["completed"])):
@@ -215,3 +204,15 @@ def test_a_first_command_in_the_hosts_transaction_sees_the_engines_own_file(make
         engine.reviews.release(old.reviews.list()[0].id, actor="u:3", newest=True, connection=host)
     host.commit()
     assert "hold" in old.instance(started).definition.tasks
+
+
+@pytest.mark.parametrize("next_use", ["host's", "own"])
+@pytest.mark.parametrize(("end", "task"), [("commit", "hold"), ("rollback", "a")])
+def test_a_first_deployment_replaces_the_engines_own_file_if_it_commits(make, host, end, task, next_use):
+    engine = make(call())
+    engine.deploy(workflow(WAIT), connection=host)
+    getattr(host, end)()
+    started = engine.start("w", connection=host if next_use == "host's" else None)
+    host.commit()
+    assert list(engine.instance(started).tasks) == [task]
+    assert task in engine.definition("w").tasks

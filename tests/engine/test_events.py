@@ -3,7 +3,8 @@ import threading
 import pytest
 
 from support.engines import PATIENCE, WAIT, at_once, call, working
-from wfcore_adapters import Fail, NotFound, Refused
+from wfcore_adapters import Fail, NotFound, Refused, WfcoreError
+from wfcore_adapters.worker.pool import Pool
 
 HUMAN = """<task type="human" id="ok" role="lead" outcomes="approve,reject" {}>
   <title>Approve</title><field name="sum" type="integer"/></task>"""
@@ -104,3 +105,20 @@ def test_cancelling_awaits_a_begun_action(make):
         "cancelled",
         {"a_result": True},
     )
+
+
+def test_a_completion_survives_a_claim_that_is_given_back(make, monkeypatch):
+    seen, launch = [], Pool.launch
+
+    def no_thread_once(pool, flights):
+        monkeypatch.setattr(Pool, "launch", launch)
+        return flights
+
+    engine = make('<task type="human" id="h" on_close="work"/>', work=lambda actor: seen.append(actor))
+    started = engine.start("w")
+    engine.tasks.complete(engine.tasks.list()[0].id, "done", actor="user:3")
+    monkeypatch.setattr(Pool, "launch", no_thread_once)
+    with pytest.raises(WfcoreError, match="cannot start a thread"):
+        engine.run_due()
+    engine.run_due()
+    assert (seen, engine.instance(started).status) == (["user:3"], "completed")

@@ -1,5 +1,7 @@
 import threading
 
+import pytest
+
 from support.engines import PATIENCE, call, raising, working
 from wfcore_adapters import Fail, Queue
 
@@ -70,3 +72,39 @@ def test_a_missing_handler_is_left_to_another_worker(make):
     engine.start("w")
     assert (engine.run_due(), engine.missing_handlers()) == (0, ["work"])
     assert make(work=lambda: None).run_due() == 1
+
+
+@pytest.mark.parametrize("db_url", ["postgres"], indirect=True)
+@pytest.mark.parametrize("queues", [{}, {"erp": Queue(concurrency=2)}])
+def test_a_worker_skips_a_queue_that_the_hosts_transaction_holds(make, host, queues):
+    engine = make(QUEUED, work=lambda: None, workflows=[call("free")], queues=queues)
+    engine.start("w")
+    engine.start("free")
+    engine.queues.pause("erp", connection=host)
+    newcomer = make(work=lambda: None, workflows=[call("newly_deployed")], queues=queues)
+    assert newcomer.run_due() == 1
+    host.rollback()
+    assert newcomer.run_due() == 1
+
+
+@pytest.mark.parametrize("db_url", ["postgres"], indirect=True)
+def test_a_retry_after_waits_for_the_hosts_transaction_and_the_worker_goes_on(make, host, clock):
+    begun, went_on = threading.Event(), threading.Event()
+
+    def busy():
+        engine.queues.resume("erp", connection=host)
+        begun.set()
+        raise Fail(retry_after="2m")
+
+    handlers = {"work": busy, "other": went_on.set}
+    engine = make(QUEUED, handlers=handlers, workflows=[call("free", handler="other")], concurrency=1)
+    engine.start("w")
+    with working(engine):
+        assert begun.wait(PATIENCE)
+        engine.start("free")  # Its only slot is free once the failure is in its hands.
+        try:
+            assert went_on.wait(PATIENCE)
+            assert engine.reviews.list() == []
+        finally:
+            host.commit()
+    assert (len(engine.reviews.list()), engine.queues.list()[0].paused_until > clock.now) == (1, True)

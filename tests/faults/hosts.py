@@ -12,7 +12,7 @@ from wfcore.times import SECOND
 from wfcore_adapters import Engine
 from wfcore_adapters.errors import StoreError
 from wfcore_adapters.runtime.jobs import NOTICE_KINDS, Notice
-from wfcore_adapters.stores.tables import INSTANCES
+from wfcore_adapters.stores import tables
 from wfcore_adapters.worker.coordinator import Coordinator
 from wfcore_adapters.worker.flights import Flight, Report
 
@@ -140,7 +140,8 @@ class Host:
         in_hand = {report.flight for report in reports}
         for flight in [flight for flight in self._marks if flight not in in_hand]:
             audit.acknowledged(flight.key[0], self._marks.pop(flight))
-        require(INSTANCES not in self.store.waited_for, f"{self.name} waits for an instance's lock")
+        require(tables.INSTANCES not in self.store.waited_for, f"{self.name} waits for an instance's lock")
+        require(tables.QUEUES not in self.store.waited_for, f"{self.name} waits for a queue's lock")
         known = {
             flight.key for flight in (*in_hand, *self._unlaunched, *(each.flight for each in self.running))
         }

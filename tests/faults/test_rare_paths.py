@@ -62,7 +62,7 @@ def test_a_claim_that_timed_out_meanwhile_is_not_begun(noticed):
         bench.engine.signal(instance_id, "anything")
     assert worker.round(4) == worker.round(4) == []
     [entry] = bench.engine.reviews.list()
-    assert "nothing was done" in entry.late_results[0]
+    assert "Nothing was done" in entry.late_results[0]
 
 
 def test_a_claim_that_was_revoked_is_not_begun_after_the_clock_is_set_back():
@@ -89,16 +89,11 @@ def test_a_worker_that_still_holds_jobs_is_not_forgotten():
     assert bench.engine.instance(instance_id).status == "completed"
 
 
-def test_queues_are_locked_in_one_order_whichever_lane_has_its_turn():
-    """Otherwise two workers deadlock."""
+def test_a_worker_waits_for_no_queue():
     bench = Bench(parallel("both", call("a", queue="x"), call("b", queue="y")))
-    for name in "xy":
-        bench.engine.queues.resume(name)
     bench.engine.start("flow")
-    worker = bench.worker()
-    worker.claims.lanes.reverse()
-    assert len(worker.round(4)) == 2
-    assert bench.store.waited_for[QUEUES] == ["x", "y"]
+    assert len(bench.worker().round(4)) == 2
+    assert QUEUES not in bench.store.waited_for
 
 
 def test_a_worker_does_not_wait_for_a_large_run_that_holds_its_timer_up():

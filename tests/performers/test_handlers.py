@@ -19,7 +19,8 @@ from support.actions import STEP, handler_call
 from wfcore.events import Failed, Postponed, Succeeded
 from wfcore.limits import Limits
 from wfcore_adapters.errors import ConfigurationError
-from wfcore_adapters.performers.handlers import Done, Fail, Handler, Postpone, Step
+from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, Step
+from wfcore_adapters.performers.handlers import Handler
 
 UserId = NewType("UserId", int)
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from wfcore.effects import CallHandler, CallWebhook, SendMail
-from wfcore_adapters.performers.handlers import Step
+from wfcore_adapters.performers.handler_api import Step
 
 STEP = Step("i1", "order", "shopOrder:7", {}, "t", 1, "key-1")
 

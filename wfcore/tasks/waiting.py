@@ -8,7 +8,7 @@ from attrs import evolve
 
 from wfcore.definition import Body, Task
 from wfcore.effects import CallHandler
-from wfcore.events import Outcome, Postponed, Succeeded
+from wfcore.events import GivenBack, Outcome, Postponed, Succeeded
 from wfcore.expressions import ExpressionError, Template
 from wfcore.history import Kind
 from wfcore.interpreter import attempts, errors, withdrawal
@@ -121,6 +121,8 @@ class WaitingTask(Task):
             withdrawal.reported(run, frame)
         elif frame.notes.get("expired"):
             self.expire(run, frame)
+        elif isinstance(outcome, GivenBack):
+            self.try_closing(run, frame, frame.notes["closing"])
         else:
             self.stay_open(run, frame, message, again_at)
 

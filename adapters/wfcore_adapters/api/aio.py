@@ -76,6 +76,7 @@ class AsyncEngine:
     def __init__(self, engine: "Engine") -> None:
         self._work = engine._work
         self.validate = _awaitable(engine.validate)
+        self.handler_warnings = _awaitable(engine.handler_warnings)
         self.deploy = _awaitable(engine.deploy)
         self.start = _awaitable(engine.start)
         self.start_many = _awaitable(engine.start_many)

@@ -27,10 +27,10 @@ def flag(value: bool, name: str) -> bool:
     return of_type(value, bool, name, "True or False")
 
 
-def many(values: Iterable[T], name: str, error: type[WfcoreError] = InvalidInput) -> list[T]:
+def many(values: Iterable[T], name: str) -> list[T]:
     """Text or a mapping in place of a list would be taken letter by letter, or key by key."""
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-        raise error(f"{name} must be a list, not {type(values).__name__}")
+        raise InvalidInput(f"{name} must be a list, not {type(values).__name__}")
     return list(values)
 
 

@@ -8,10 +8,10 @@ from wfcore.schedules import schedule_for
 from wfcore_adapters.runtime.burial import DeadLetter
 from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.damage import read_schedule, readable
+from wfcore_adapters.runtime.queue_rows import put_queue
 from wfcore_adapters.runtime.rows import is_storable, timer_row
 from wfcore_adapters.stores.port import Delete, Is, Lock, Put
 from wfcore_adapters.stores.tables import INSTANCES, QUEUES, TIMERS
-from wfcore_adapters.worker.claims import put_queue
 
 _MOST_RUNS = 1000
 
@@ -38,9 +38,8 @@ def reset(commit: Commit, letter_id: str, *, paused: bool) -> bool:
     if kind == "queue" and any(
         readable(row.body, QueueState) is None for row in commit.tx.get(QUEUES, keys, Lock.WAIT)
     ):
-        put_queue(
-            commit, name, evolve(commit.runtime.queues.get(name, QueueState()), paused=paused), wake=True
-        )
+        limits = commit.runtime.queues.get(name, QueueState())
+        put_queue(commit.tx, name, evolve(limits, paused=paused), wake=True)
         return True
     if kind == "timer" and any(read_schedule(row) is None for row in commit.tx.get(TIMERS, keys, Lock.WAIT)):
         _reset_timer(commit, name, paused)

@@ -1,20 +1,21 @@
 """`engine.dead_letters`: work that the engine itself cannot process."""
 
-from collections.abc import Iterable
-from datetime import timedelta
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from attrs import evolve
 
-from wfcore import Lost, Postponed, Record, State, Status, UpdateReviewEntry, dumps, review
+from wfcore import Lost, Record, State, Status, UpdateReviewEntry, dumps, review
 from wfcore.codec.records import dump_history, dump_record, load_action
 from wfcore.effects import Cause, task_label
+from wfcore.events import GivenBack
 from wfcore.history import Kind
 from wfcore.review import ReviewEntry
 from wfcore.state import frame_of
 from wfcore_adapters.api import arguments, damaged_controls
 from wfcore_adapters.errors import NotFound, Refused
 from wfcore_adapters.runtime.burial import DeadLetter, KeptOutcome, read_letter
+from wfcore_adapters.runtime.catalog import store_stand_in
 from wfcore_adapters.runtime.commit import Commit, Live
 from wfcore_adapters.runtime.damage import readable
 from wfcore_adapters.runtime.jobs import NOTICE_PREFIX, Notice, lane_of, notice_lane
@@ -33,6 +34,7 @@ from wfcore_adapters.stores.tables import (
     PARTS,
     EntryRow,
     HumanTaskRow,
+    JobRow,
 )
 from wfcore_adapters.worker.outcomes import keep_late_result
 
@@ -129,7 +131,9 @@ def _take(commit: Commit, letter_id: str) -> DeadLetter:
 
 
 def _requeue_notice(commit: Commit, letter: DeadLetter) -> None:
-    for job in commit.tx.find(JOBS, [Is("instance_id", "=", letter.instance_id), Is("slot", "=", letter.job)]):
+    for job in commit.tx.find(
+        JOBS, [Is("instance_id", "=", letter.instance_id), Is("slot", "=", letter.job)]
+    ):
         notice = evolve(read_body(job.instance_id, job.body, Notice), failures=0)
         cells = (job.instance_id, job.id, notice_lane(notice.kind), dump_record(notice))
         commit.tx.write([Update(JOBS, ("lane", "body"), [cells])], wake=True)
@@ -141,18 +145,31 @@ def _requeue_instance(commit: Commit, letter: DeadLetter, actor: str | None) -> 
     commit.outbox.entries([row.id for row in tx.find(ENTRIES, own)])  # This and the next only check.
     for task in tx.find(HUMAN_TASKS, own):
         read_body(task.instance_id, task.body, HumanTask)
-    jobs = [job for job in tx.find(JOBS, own) if job.worker is None and not job.id.startswith(NOTICE_PREFIX)]
-    _replay(commit, live, letter.outcomes)
-    for job in jobs:
+    jobs = {job.id: job for job in tx.find(JOBS, own) if not job.id.startswith(NOTICE_PREFIX)}
+    forsaken = _forsaken(live.state, jobs)
+    # The core refuses these where a kept outcome has settled the action.
+    losses = [KeptOutcome(letter.created_at, each, lost=Lost(each, "worker_lost")) for each in forsaken]
+    _replay(commit, live, [*letter.outcomes, *losses])
+    for job in (job for job in jobs.values() if job.worker is None):
         try:
             lane = lane_of(load_action(job.body), job.instance_id, wide=False)
         except Exception:
-            commit.step(live, [Postponed(job.id, _ASK_ANEW, timedelta())])
+            commit.step(live, [GivenBack(job.id, _ASK_ANEW)])
             commit.outbox.finish_job((job.instance_id, job.id))
         else:
             tx.write([Update(JOBS, ("lane",), [(job.instance_id, job.slot, lane)])], wake=True)
     live.history.append(Record(commit.now, Kind.NOTE, "Requeued from the dead letters", actor=actor))
     commit.step(live)
+
+
+def _forsaken(state: State, jobs: Mapping[str, JobRow]) -> list[str]:
+    """The actions that are out, but that no worker will report on, as after a row was restored from a backup."""
+    return [
+        frame.action
+        for _, frame in state.frames.items()
+        if frame.action
+        and (frame.action not in jobs or (frame.timeout_at is not None and not jobs[frame.action].worker))
+    ]
 
 
 def _replay(commit: Commit, live: Live, outcomes: Iterable[KeptOutcome]) -> None:
@@ -172,10 +189,12 @@ def _give_up(commit: Commit, letter: DeadLetter, actor: str | None) -> None:
         status = Status(row.status) if finished else Status.FAILED
         kind, start = (Kind.NOTE, "Given") if finished else (Kind.INSTANCE_FINISHED, "Failed: given")
         line = Record(commit.now, kind, f"{start} up as a dead letter: {letter.reason}", actor=actor)
-        ended = State(row.id, row.workflow, row.version, {}, 2, status, clock=commit.time)
-        cells = (row.id, status.value, None, commit.time, row.revision + 1, dumps(ended))
+        is_lost = isinstance(commit.runtime.catalog.version(tx, row.version), str)
+        version = store_stand_in(tx, row.workflow) if is_lost else row.version
+        ended = State(row.id, row.workflow, version, {}, 2, status, clock=commit.time)
+        cells = (row.id, version, status.value, None, commit.time, row.revision + 1, dumps(ended))
         commit.changes += [
-            Update(INSTANCES, ("status", "wake_at", "updated_at", "revision", "head"), [cells]),
+            Update(INSTANCES, ("version", "status", "wake_at", "updated_at", "revision", "head"), [cells]),
             Insert(HISTORY, [(row.id, row.revision + 1, dump_history([line]))]),
             *(Delete(table, ("instance_id",), [(row.id,)]) for table in (PARTS, HUMAN_TASKS)),
         ]

@@ -14,11 +14,11 @@ from wfcore_adapters.errors import ConfigurationError, Refused
 from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.damage import read_queue, readable
 from wfcore_adapters.runtime.jobs import lane_named
+from wfcore_adapters.runtime.queue_rows import locked_queue, put_queue
 from wfcore_adapters.runtime.rows import checked_name
 from wfcore_adapters.runtime.runtime import Runtime
 from wfcore_adapters.stores.port import Is
 from wfcore_adapters.stores.tables import JOBS, QUEUES
-from wfcore_adapters.worker.claims import locked_queue, put_queue
 
 
 @frozen(kw_only=True)
@@ -80,11 +80,11 @@ class Queues:
 
     def _set(self, name: str, paused: bool, connection: object) -> None:
         def work(commit: Commit) -> None:
-            queue = locked_queue(commit, name)
+            queue = locked_queue(commit.tx, name)
             if any(readable(row.body, QueueState) is None for row in commit.tx.get(QUEUES, [name])):
                 raise Refused(f"the queue {name!r} is damaged; requeue the dead letter queue:{name}")
             queue = evolve(queue, paused=paused, paused_until=queue.paused_until if paused else None)
-            put_queue(commit, name, queue, wake=True)
+            put_queue(commit.tx, name, queue, wake=True)
 
         checked_name(name or "", "a queue's name", "erp")
         self._runtime.command(work, connection)

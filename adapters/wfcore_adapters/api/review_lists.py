@@ -135,9 +135,8 @@ class ReviewLists:
                 cases = (
                     readable(row.body, ReviewEntry) for row in sorted(rows, key=lambda row: row.position)
                 )
-                if first := next(
-                    filter(None, cases), None
-                ):  # Its last entry may have closed since the count.
+                # Its last entry may have closed since the count.
+                if first := next(filter(None, cases), None):
                     cause = (first.workflow, first.task_id, first.code)
                     found.append(Disturbance(str(name), *cause, count, first.error, first.failed_at))
             return found

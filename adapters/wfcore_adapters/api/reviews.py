@@ -9,15 +9,13 @@ from returns.pipeline import is_successful
 from wfcore.review import ReviewEntry, commands, decide
 from wfcore_adapters.api import arguments
 from wfcore_adapters.api.commands import owner_of
-from wfcore_adapters.api.review_lists import Disturbance, ReviewLists, entry_of
+from wfcore_adapters.api.review_lists import ReviewLists, entry_of
 from wfcore_adapters.errors import NotFound, Refused, WfcoreError
 from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.rows import checked_actor, checked_name, is_storable
 from wfcore_adapters.runtime.starting import deploy_own
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Lock
-
-__all__ = ["Disturbance", "Reviews"]
 
 _RELEASES_PER_COMMIT = 200
 _FREE_TEXTS = ("note", "where", "state", "target_id", "next_step", "record_version")

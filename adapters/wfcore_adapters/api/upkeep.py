@@ -50,10 +50,9 @@ def deploy(runtime: Runtime, definitions: list[Definition], connection: object) 
             catalog.deploy(commit.tx, definition, commit.now)
 
     runtime.command(work, connection)
-    if not runtime.registered:  # The host may roll back, and the engine's own files are not in the store yet.
-        return
-    for definition in definitions:  # From now on the store's newest version is the one to start.
-        runtime.catalog.own.pop(definition.id, None)
+    for definition in definitions:
+        # Once the own files are in the store, its newest version is the one to start even after a rollback.
+        runtime.catalog.give_way(definition, certain=runtime.registered)
 
 
 def _batches(runtime: Runtime, where: list[Is], connection: object) -> Iterator[list[InstanceRow]]:

@@ -28,17 +28,22 @@ def validate(ctx: click.Context, paths: tuple[str, ...], as_json: bool) -> None:
     """Check workflow files and folders.
 
     Prints every problem as file:line:column: problem. With --app, it also checks the app's own workflows, and
-    that each <param> fits its handler.
+    that each <param> fits its handler. A handler that the app lacks is only a warning: another worker may have it.
     """
     if not paths and not has_app():
         raise click.UsageError("Name a file or a folder, or give --app.")
     problems: list[str] = []
     valid = 0
+    warnings: list[str] = []
     with _collecting(problems):  # An app checks its own workflows as it loads.
         engine = checking_engine()
+        warnings += engine.handler_warnings()
         for path in paths:
             with _collecting(problems):
                 valid += len(engine.validate(Path(path)))
+                warnings += engine.handler_warnings(Path(path)) if has_app() else []
+    for warning in dict.fromkeys(warnings):
+        tell(warning)
     fine = f"No problems in {counted(valid, 'workflow') if paths else 'the workflows of the app'}."
     report(as_json, [_located(problem) for problem in problems], *(problems or [fine]))
     ctx.exit(1 if problems else 0)

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -13,6 +14,8 @@ from wfcore import Definition
 from wfcore.masking import Masker
 from wfcore_adapters import ConfigurationError, Engine, Store, WfcoreError
 from wfcore_adapters.cli.output import Failure, tell
+from wfcore_adapters.performers.addresses import parse_mailbox
+from wfcore_adapters.performers.smtp_url import parse_smtp_url
 from wfcore_adapters.stores import MemoryStore, open_store
 from wfcore_adapters.stores.sqlite import SqliteStore
 
@@ -20,9 +23,11 @@ from wfcore_adapters.stores.sqlite import SqliteStore
 _SCHEME = re.compile(r"\s*[A-Za-z][A-Za-z0-9+]+:|.*://")
 
 
-def open_engine(*, create: bool = False) -> Engine:
+def open_engine(*, create: bool = False, sends: bool = False) -> Engine:
     """It is closed when the command ends. Without `create`, a missing SQLite file reads as empty."""
     ctx = click.get_current_context()
+    if not sends:
+        _overlook_bad_mail_settings()
     engine = ctx.with_resource(_app() or Engine(_store()))
     if not create and isinstance(engine.store, SqliteStore):
         path = Path(engine.store.path)
@@ -34,6 +39,7 @@ def open_engine(*, create: bool = False) -> Engine:
 
 def checking_engine() -> Engine:
     """For work on files alone. It has the handlers and limits of `--app`, if that is given."""
+    _overlook_bad_mail_settings()
     return click.get_current_context().with_resource(_app() or Engine(MemoryStore()))
 
 
@@ -50,6 +56,17 @@ def read_flow(engine: Engine, path: str) -> Definition:
     if os.path.isdir(path):
         raise ConfigurationError(f"{path} is a folder; name one workflow's file")
     return engine.validate(Path(path))[0]
+
+
+def _overlook_bad_mail_settings() -> None:
+    """In the environment, where an app's engine looks too. A good URL stays, so that its login is masked."""
+    for name, parse in (("WFCORE_SMTP", parse_smtp_url), ("WFCORE_MAIL_FROM", parse_mailbox)):
+        if value := os.environ.get(name):
+            try:
+                parse(value)
+            except (ConfigurationError, ValueError):
+                os.environ[name] = ""
+                click.get_current_context().call_on_close(partial(os.environ.update, {name: value}))
 
 
 def _store() -> Store:

@@ -9,7 +9,8 @@ from wfcore import Status
 from wfcore.json_text import to_json
 from wfcore.timeline import timeline
 from wfcore.values import Value, Variables
-from wfcore_adapters import Engine, Instance
+from wfcore_adapters import Engine
+from wfcore_adapters.api.instances import Instance
 from wfcore_adapters.cli.arguments import (
     COUNT,
     JSON,
@@ -68,11 +69,12 @@ def started(
     context: Variables | None,
     inputs: tuple[Pair, ...],
     labels: tuple[Pair, ...],
+    sends: bool = False,
     **origin: Any,
 ) -> tuple[Engine, str]:
     """Deploys `workflow` first if it is a file."""
     is_file = names_file(workflow)
-    engine = open_engine(create=is_file or has_app())
+    engine = open_engine(create=is_file or has_app(), sends=sends)
     name = engine.deploy(read_flow(engine, workflow))[0].id if is_file else TEXT(workflow)
     return engine, engine.start(name, variables(context, inputs), labels=variables(None, labels), **origin)
 

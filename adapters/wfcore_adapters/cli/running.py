@@ -9,7 +9,8 @@ import click
 from wfcore import Status, TaskStatus
 from wfcore.json_text import to_json
 from wfcore.timeline import timeline
-from wfcore_adapters import Engine, Instance
+from wfcore_adapters import Engine
+from wfcore_adapters.api.instances import Instance
 from wfcore_adapters.cli.arguments import json_option
 from wfcore_adapters.cli.base import Command
 from wfcore_adapters.cli.instances import details, start_options, started
@@ -38,7 +39,7 @@ def run(ctx: click.Context, /, as_json: bool, **given: Any) -> None:
     WORKFLOW is a file to deploy, or a deployed workflow's id. Whatever else is due in the database is done too. Exits
     with 1 if the instance has failed, was cancelled, needs a review or cannot go on.
     """
-    engine, instance_id = started(**given)
+    engine, instance_id = started(**given, sends=True)
     instance, halt = _work_on(engine, instance_id)
     records = engine.history(instance_id)
     if as_json:

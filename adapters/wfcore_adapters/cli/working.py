@@ -83,7 +83,7 @@ def cron_resume(max_steps: int | None, as_json: bool) -> None:
     """
     if not has_app():  # Python's last collection is an eighth of an idle pass, and only an app could need it.
         atexit.register(gc.freeze)
-    engine = open_engine(create=True)
+    engine = open_engine(create=True, sends=True)
     with logging_to_stderr(logging.ERROR), stop_on_signals() as stop:
         steps = engine.run_due(max_steps, stop_event=stop)
     if missing := engine.missing_handlers():
@@ -103,7 +103,7 @@ def worker(concurrency: int | None, lease: str | None, verbose: bool) -> None:
 
     It logs to stderr. A second signal ends it at once.
     """
-    engine = open_engine(create=True)
+    engine = open_engine(create=True, sends=True)
     with logging_to_stderr(logging.DEBUG if verbose else logging.INFO), stop_on_signals() as stop:
         if missing := engine.missing_handlers():
             log.warning("%s", lacking(missing))

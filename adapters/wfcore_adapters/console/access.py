@@ -6,7 +6,8 @@ from typing import TypeAlias
 from attrs import field, frozen
 
 from wfcore.review import ReviewEntry
-from wfcore_adapters import ConfigurationError, HumanTask
+from wfcore_adapters import ConfigurationError
+from wfcore_adapters.runtime.rows import HumanTask
 
 
 class EveryRole(frozenset[str]):

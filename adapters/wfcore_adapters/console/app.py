@@ -61,9 +61,8 @@ def create_app(
         if identity is None:
             return _ask_to_sign_in(login_url)
         user = identity if isinstance(identity, User) else User(*identity)
-        if (
-            not user.roles
-        ):  # Work without an owner is everyone's, but not that of every customer with a login.
+        # Work without an owner is everyone's, but not that of every customer with a login.
+        if not user.roles:
             abort(403, "Your account has no role here. Ask whoever looks after this system for one.")
         g.engine, g.visitor = engine, Visitor.of(user, operator_role, viewer_role)
         if request.method == "POST":

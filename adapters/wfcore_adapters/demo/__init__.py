@@ -12,7 +12,8 @@ from attrs import frozen
 from wfcore import Record, Status
 from wfcore.timeline import timeline
 from wfcore.values import Value
-from wfcore_adapters import Done, Engine, Instance
+from wfcore_adapters import Done, Engine
+from wfcore_adapters.api.instances import Instance
 from wfcore_adapters.loopback import HttpServer, SmtpServer
 from wfcore_adapters.stores.sqlite import SqliteStore
 

@@ -12,11 +12,9 @@ from wfcore.events import Failed, Outcome, Succeeded
 from wfcore.limits import DEFAULT_LIMITS, Limits
 from wfcore.values import BadValue, Value, Variables
 from wfcore_adapters.errors import ConfigurationError
-from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, Step
+from wfcore_adapters.performers.handler_api import Fail, Postpone, Step
 from wfcore_adapters.performers.parameters import Parameter, is_async, parameters_of
 from wfcore_adapters.performers.results import outcome_of_error, outcome_of_result, unwrap
-
-__all__ = ["Done", "Fail", "Handler", "Postpone", "Step"]
 
 OnException: TypeAlias = Callable[[BaseException], None]
 
@@ -179,11 +177,17 @@ def _run_to_end(awaitable: Awaitable[object]) -> object:
     async def wait() -> object:
         return await awaitable
 
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
+    if loop_is_running():
         with ThreadPoolExecutor(1) as thread:  # This thread's loop is busy with our caller.
             return thread.submit(asyncio.run, wait()).result()
     return asyncio.run(wait())
+
+
+def loop_is_running() -> bool:
+    import asyncio
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

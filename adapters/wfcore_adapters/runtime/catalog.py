@@ -3,9 +3,7 @@
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from datetime import datetime
-from os import PathLike
-from pathlib import Path
-from typing import TypeAlias
+from html import escape
 
 from returns.pipeline import is_successful
 
@@ -15,70 +13,10 @@ from wfcore.schedules import schedule_for
 from wfcore.times import to_micros
 from wfcore_adapters.errors import ConfigurationError, NotFound
 from wfcore_adapters.runtime.damage import read_schedule
+from wfcore_adapters.runtime.queue_rows import add_queues
 from wfcore_adapters.runtime.rows import is_storable, timer_row
 from wfcore_adapters.stores.port import Delete, Is, Lock, Put, Transaction
 from wfcore_adapters.stores.tables import DEFINITIONS, TIMERS, WORKFLOWS, DefinitionRow, WorkflowRow
-
-Source: TypeAlias = str | PathLike[str] | bytes | Definition
-"""A file, a folder of `.xml` files, XML itself, or a parsed definition."""
-
-
-def read_definitions(sources: Source | Iterable[Source], limits: Limits) -> dict[str, Definition]:
-    """Each definition by where it came from. Raises `ConfigurationError` with every problem of every file."""
-    found: dict[str, Definition] = {}
-    places: dict[str, str] = {}
-    problems: list[str] = []
-    several = isinstance(sources, Iterable) and not isinstance(sources, str | bytes)
-    for source in sources if several else [sources]:  # type: ignore[union-attr]
-        if not isinstance(source, str | PathLike | bytes | Definition):
-            problems.append(
-                f"a workflow is given as a path, XML or a Definition, not {type(source).__name__}"
-            )
-            continue
-        try:
-            contents = _contents(source, limits)
-        except OSError as error:
-            problems.append(f"{error.filename}: {error.strerror}")
-            continue
-        except ValueError as error:
-            problems.append(f"{source!r:.80} is not a path: {error}")
-            continue
-        for place, content in contents:
-            parsed = None if isinstance(content, Definition) else parse(content, limits)
-            if parsed is not None and not is_successful(parsed):
-                problems += [f"{place or '<text>'}:{problem}" for problem in parsed.failure()]
-                continue
-            definition = content if isinstance(content, Definition) else parsed.unwrap()  # type: ignore[union-attr]
-            place = place or f"<{definition.id}>"
-            first = places.setdefault(definition.id, place)
-            if found.setdefault(first, definition) != definition:
-                problems.append(f"{place}: the workflow {definition.id!r} is also defined in {first}")
-    if problems:
-        raise ConfigurationError("\n".join(problems))
-    return found
-
-
-def _contents(source: Source, limits: Limits) -> list[tuple[str, bytes | str | Definition]]:
-    if isinstance(source, Definition):  # Other workers will parse it under the engine's limits.
-        return [("", source if source.limits == limits else source.source)]
-    if isinstance(source, bytes) or (
-        isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<")
-    ):
-        return [("", source)]
-    path = Path(source)
-    files = [path]
-    if path.is_dir():
-        # Editors and macOS leave hidden files beside the real ones.
-        files = sorted(
-            file for file in path.rglob("[!.]*") if file.suffix.lower() == ".xml" and file.is_file()
-        )
-        if not files:
-            raise FileNotFoundError(0, "the folder holds no .xml file", str(path))
-    contents: list[tuple[str, bytes | str | Definition]] = []
-    for file in files:
-        with file.open("rb") as stream:
-            contents.append((str(file), stream.read(limits.definition_size + 1)))
-    return contents
 
 
 class Catalog:
@@ -86,12 +24,29 @@ class Catalog:
 
     def __init__(self, limits: Limits) -> None:
         self.own: dict[str, Definition] = {}
+        self._maybe_deployed: dict[str, set[str]] = {}
         self._limits = limits
         self._by_version: dict[str, Definition] = {}
 
     def adopt(self, definitions: Iterable[Definition]) -> None:
         for definition in definitions:
             self.own[definition.id] = self._by_version[definition.version] = definition
+
+    def give_way(self, definition: Definition, *, certain: bool) -> None:
+        """A deployment through this engine replaces its own file, unless the host then rolls it back."""
+        if certain:
+            self.own.pop(definition.id, None)
+        elif definition.id in self.own:
+            self._maybe_deployed.setdefault(definition.id, set()).add(definition.version)
+
+    def forget_replaced(self, tx: Transaction) -> None:
+        """`tx` must be the engine's own, which sees only what hosts have committed."""
+        for workflow in list(self._maybe_deployed):
+            if self._is_replaced(tx, workflow):
+                self.own.pop(workflow, None)
+
+    def _is_replaced(self, tx: Transaction, workflow: str) -> bool:
+        return any(row.version in self._maybe_deployed[workflow] for row in tx.get(WORKFLOWS, [workflow]))
 
     def version(self, tx: Transaction, version: str) -> Definition | str:
         """The definition, or why there is none."""
@@ -127,6 +82,8 @@ class Catalog:
         return definition
 
     def for_start(self, tx: Transaction, workflow: str) -> Definition:
+        if workflow in self._maybe_deployed and self._is_replaced(tx, workflow):
+            return self.newest(tx, workflow)
         return self.own.get(workflow) or self.newest(tx, workflow)
 
 
@@ -146,15 +103,24 @@ def _row_of(definition: Definition) -> DefinitionRow:
     return DefinitionRow(definition.version, definition.id, b64encode(definition.source).decode())
 
 
+def store_stand_in(tx: Transaction, workflow: str) -> str:
+    """For finished instances whose definition is lost, since none can be opened without one. Returns its version."""
+    xml = f'<workflow id="{escape(workflow)}"><task type="stop" id="definition_lost"/></workflow>'
+    stand_in = parse(xml).unwrap()
+    tx.write([Put(DEFINITIONS, [_row_of(stand_in)])])
+    return stand_in.version
+
+
 def is_stored(tx: Transaction, definition: Definition) -> bool:
     return bool(tx.count(DEFINITIONS, [Is("version", "=", definition.version)]))
 
 
 def deploy(tx: Transaction, definition: Definition, now: datetime) -> None:
-    """Makes it the newest version of its workflow, with its timer."""
+    """Makes it the newest version of its workflow, with its queues and timer."""
     name = definition.id
     newest = WorkflowRow(name, definition.version, to_micros(now))
     tx.write([Put(DEFINITIONS, [_row_of(definition)]), Put(WORKFLOWS, [newest])])
+    add_queues(tx, definition)
     earlier = [read_schedule(row) for row in tx.get(TIMERS, [name], Lock.WAIT)]
     if definition.timer:
         schedule = schedule_for(definition.timer, earlier[0] if earlier else None, now)

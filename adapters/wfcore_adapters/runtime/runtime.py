@@ -10,7 +10,6 @@ from attrs import evolve
 from returns.pipeline import is_successful
 
 from wfcore import Limits
-from wfcore.codec.records import dump_record
 from wfcore.history import Kind
 from wfcore.queues import QueueState
 from wfcore.times import Micros, to_datetime, to_micros
@@ -21,6 +20,7 @@ from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.damage import readable
 from wfcore_adapters.runtime.jobs import Notice
 from wfcore_adapters.runtime.process import PerProcess, RisingIds
+from wfcore_adapters.runtime.queue_rows import queue_row
 from wfcore_adapters.runtime.secrets import KnownSecrets
 from wfcore_adapters.runtime.state_cache import StateCache
 from wfcore_adapters.runtime.unprocessable import Unprocessable
@@ -187,22 +187,27 @@ class Runtime:
 
     def _register(self, tx: Transaction, *, dry: bool) -> bool:
         """Returns whether anything is, or was, to be written."""
+        self.catalog.forget_replaced(tx)
         definitions = catalog.undeployed(tx, self.catalog.own.values())
         kinds = self.subscribers.keys() - {row.kind for row in tx.get(SUBSCRIPTIONS, list(self.subscribers))}
-        rows = tx.get(QUEUES, sorted(self.queues), Lock.NONE if dry else Lock.WAIT)
-        stored = {row.name: readable(row.body, QueueState) for row in rows}
-        queues = {
-            name: evolve(queue, concurrency=own.concurrency, rate=own.rate, per=own.per)
-            for name, own in sorted(self.queues.items())
-            if (queue := stored.get(name, own))  # A damaged one may have been paused, so a person decides.
-        }
-        changed = [
-            QueueRow(name, dump_record(queue)) for name, queue in queues.items() if queue != stored.get(name)
-        ]
+        queues = self._queues_to_change(tx, sorted(self.queues), Lock.NONE)
         if not dry:
+            # Only these are locked, so a host's transaction that holds another keeps no worker from starting.
+            queues = self._queues_to_change(tx, [row.name for row in queues], Lock.WAIT)
+            tx.write(
+                [Put(SUBSCRIPTIONS, [SubscriptionRow(kind) for kind in sorted(kinds)]), Put(QUEUES, queues)]
+            )
             for definition in definitions:
                 catalog.deploy(tx, definition, to_datetime(self.time(tx)))
-            tx.write(
-                [Put(SUBSCRIPTIONS, [SubscriptionRow(kind) for kind in sorted(kinds)]), Put(QUEUES, changed)]
-            )
-        return bool(definitions or kinds or changed)
+        return bool(definitions or kinds or queues)
+
+    def _queues_to_change(self, tx: Transaction, names: list[str], lock: Lock) -> list[QueueRow]:
+        stored = {row.name: readable(row.body, QueueState) for row in tx.get(QUEUES, names, lock)}
+        changed = []
+        for name in names:
+            own = self.queues[name]
+            if queue := stored.get(name, own):  # A damaged one may have been paused, so a person decides.
+                queue = evolve(queue, concurrency=own.concurrency, rate=own.rate, per=own.per)
+                if queue != stored.get(name):
+                    changed.append(queue_row(name, queue))
+        return changed

@@ -73,9 +73,8 @@ def _take_key(commit: Commit, wanted: StartKeyRow, again: bool) -> str | None:
     """Returns the instance that keeps the key, unless that is now the wanted one."""
     tx = commit.tx
     while not tx.add(START_KEYS, wanted):
-        for held in tx.get(
-            START_KEYS, [wanted.key], Lock.WAIT if again else Lock.NONE
-        ):  # Unless just purged.
+        # There is none if it has just been purged, and then adding is tried again.
+        for held in tx.get(START_KEYS, [wanted.key], Lock.WAIT if again else Lock.NONE):
             rows = tx.get(INSTANCES, [held.instance_id]) if again else []
             if not any(Status(row.status).finished for row in rows):
                 return held.instance_id

@@ -15,7 +15,7 @@ from wfcore.timeline import printable, timeline
 from wfcore_adapters.api import arguments
 from wfcore_adapters.engine import Engine
 from wfcore_adapters.errors import ConfigurationError, InvalidInput, Refused
-from wfcore_adapters.runtime.catalog import Source
+from wfcore_adapters.runtime.sources import Source
 from wfcore_adapters.stores import MemoryStore, Store
 from wfcore_adapters.testing.targets import Reply, Targets
 from wfcore_adapters.testing.worker import SimulatedWorker

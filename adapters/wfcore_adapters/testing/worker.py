@@ -9,11 +9,12 @@ from itertools import count
 from threading import Event
 from typing import TYPE_CHECKING
 
-from wfcore import Lost, Outcome, Postponed
+from wfcore import Outcome, Postponed
 from wfcore.inspection import masker
 from wfcore.testing import Endless
-from wfcore.times import SECOND, Micros, duration_text, to_datetime, to_micros
+from wfcore.times import SECOND, Micros, to_datetime, to_micros
 from wfcore_adapters.errors import Refused
+from wfcore_adapters.performers.handlers import loop_is_running
 from wfcore_adapters.runtime.jobs import Notice
 from wfcore_adapters.runtime.runtime import Runtime
 from wfcore_adapters.stores.port import Lock
@@ -21,6 +22,7 @@ from wfcore_adapters.testing.targets import Targets
 from wfcore_adapters.worker.coordinator import Coordinator
 from wfcore_adapters.worker.flights import Flight, Report
 from wfcore_adapters.worker.performers import Performers
+from wfcore_adapters.worker.timeouts import timed_out
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -116,10 +118,7 @@ class SimulatedWorker:
                 trace = masker(live.definition, live.state).text(flight.traceback)
                 self.tracebacks[instance_id, work.label] = trace
             if delay > (timeout := round(work.timeout.total_seconds() * SECOND)):
-                delay, outcome = (
-                    timeout,
-                    Lost(work.id, "timeout", f"No outcome within {duration_text(timeout)}"),
-                )
+                delay, outcome = timeout, timed_out(flight)
             if isinstance(outcome, Postponed):
                 self._postponements[instance_id, work.label] += 1
         if delay:
@@ -148,21 +147,10 @@ class SimulatedWorker:
             return asyncio.run_coroutine_threadsafe(
                 self._performers.perform_async(flight), host_loop
             ).result()
-        if _loop_is_running():  # It is busy with our caller, so the handler gets a loop of its own.
+        if loop_is_running():  # It is busy with our caller, so the handler gets a loop of its own.
             return self._performers.perform(flight)
-        if (
-            self._own_loop is None
-        ):  # One for all, as in a real worker: handlers share clients that are bound to it.
+        # One for all, as in a real worker: handlers share clients that are bound to it.
+        if self._own_loop is None:
             self._own_loop = asyncio.new_event_loop()
             weakref.finalize(self, self._own_loop.close)
         return self._own_loop.run_until_complete(self._performers.perform_async(flight))
-
-
-def _loop_is_running() -> bool:
-    import asyncio
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

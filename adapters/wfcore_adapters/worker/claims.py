@@ -1,18 +1,19 @@
 """Which jobs a worker takes: those just asked for, and a fair share of those that wait."""
 
 from collections import deque
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container
 
 from wfcore import Action, Begun
-from wfcore.codec.records import dump_record, load_action
+from wfcore.codec.records import load_action
 from wfcore.queues import QueueState
 from wfcore.times import Micros
 from wfcore_adapters.runtime.commit import Commit, Live
 from wfcore_adapters.runtime.damage import read_queue
 from wfcore_adapters.runtime.jobs import handlers_of, lane_named
+from wfcore_adapters.runtime.queue_rows import locked_queue_if_free, put_queue
 from wfcore_adapters.runtime.unprocessable import Unprocessable
-from wfcore_adapters.stores.port import Is, Lock, Put, Transaction
-from wfcore_adapters.stores.tables import JOBS, QUEUES, JobRow, QueueRow
+from wfcore_adapters.stores.port import Is, Lock, Transaction
+from wfcore_adapters.stores.tables import JOBS, QUEUES, JobRow
 from wfcore_adapters.worker import notices
 from wfcore_adapters.worker.flights import Flight
 
@@ -27,6 +28,8 @@ class Claims:
         """Those that may have work for this worker, in the order of their turns."""
         self.throttled_until: Micros | None = None
         """When a queue's rate next lets waiting work through."""
+        self.met_locked_queue = False
+        """Whether it has passed over a queue since the last survey, because someone else had locked it."""
         self._worker_id = worker_id
         self._handlers = handlers
         self._notice_kinds = notice_kinds
@@ -46,7 +49,7 @@ class Claims:
     def survey(self, tx: Transaction, now: Micros) -> list[Micros]:
         """Notes the lanes that have work now. Returns the times at which others will."""
         ready, later = [], []
-        self.throttled_until = None
+        self.throttled_until, self.met_locked_queue = None, False
         for name in filter(self.can_serve, map(str, tx.distinct(JOBS, "lane"))):
             lane = lane_named(name)
             opens_at: Micros | None = now
@@ -81,7 +84,7 @@ class Claims:
 
     def _take_waiting(self, commit: Commit, wanted: int, freed: dict[str, int]) -> list[Flight]:
         flights: list[Flight] = []
-        queues = _Queues(commit, self.lanes, freed)
+        queues = _Queues(commit, freed)
         for _ in range(len(self.lanes)):
             if len(flights) >= wanted:
                 break
@@ -90,10 +93,11 @@ class Claims:
             most = queues.allowed(lane.queue, wanted - len(flights))
             taken = self._take_from(commit, name, most) if most else []
             queues.begun(lane.queue, len(taken))
-            if len(taken) == wanted - len(flights):  # Otherwise the lane is empty, or its queue is full.
+            if len(taken) == wanted - len(flights):  # Otherwise it is empty, or its queue is shut.
                 self.lanes.append(name)
             flights += taken
         queues.write()
+        self.met_locked_queue |= bool(queues.passed_over)
         return flights
 
     def _take_from(self, commit: Commit, lane: str, wanted: int) -> list[Flight]:
@@ -157,24 +161,12 @@ def _running(tx: Transaction, name: str, queue: QueueState) -> int:
     return sum(tx.count(JOBS, [Is("worker", ">", ""), Is("queue", "=", name)]).values())
 
 
-def locked_queue(commit: Commit, name: str) -> QueueState:
-    """A queue's lock is held for one short commit, so this is one that workers do wait for."""
-    while not (rows := commit.tx.get(QUEUES, [name], Lock.WAIT)):
-        commit.tx.add(QUEUES, QueueRow(name, dump_record(QueueState())))
-    return read_queue(rows[0])
-
-
-def put_queue(commit: Commit, name: str, queue: QueueState, *, wake: bool = False) -> None:
-    commit.tx.write([Put(QUEUES, [QueueRow(name, dump_record(queue))])], wake=wake)
-
-
 class _Queues:
-    """The named queues that one commit draws on."""
+    """The named queues that one commit draws on. One that someone else has locked allows nothing."""
 
-    def __init__(self, commit: Commit, lanes: Iterable[str], freed: dict[str, int]) -> None:
+    def __init__(self, commit: Commit, freed: dict[str, int]) -> None:
+        self.passed_over: set[str] = set()
         self._commit = commit
-        self._lanes = lanes
-        self._locked: dict[str, QueueRow] | None = None
         self._freed = freed
         self._states: dict[str, tuple[QueueState, int | None]] = {}
         self._begun: dict[str, int] = {}
@@ -182,13 +174,10 @@ class _Queues:
     def allowed(self, name: str | None, wanted: int) -> int:
         if name is None:
             return wanted
-        if self._locked is None:
-            # All at once, and so in key order: workers whose lanes take turns differently would deadlock.
-            names = {name, *filter(None, (lane_named(lane).queue for lane in self._lanes))}
-            self._locked = {row.name: row for row in self._commit.tx.get(QUEUES, sorted(names), Lock.WAIT)}
         if name not in self._states:
-            row = self._locked.get(name)
-            queue = read_queue(row) if row else locked_queue(self._commit, name)
+            if name in self.passed_over or (queue := locked_queue_if_free(self._commit.tx, name)) is None:
+                self.passed_over.add(name)
+                return 0
             running = max(_running(self._commit.tx, name, queue) - self._freed.get(name, 0), 0)
             self._states[name] = queue, queue.allowance(running, self._commit.time)
         allowance = self._states[name][1]
@@ -202,4 +191,4 @@ class _Queues:
         for name, count in self._begun.items():
             queue = self._states[name][0]
             if queue.rate is not None:
-                put_queue(self._commit, name, queue.after_beginning(count, self._commit.time))
+                put_queue(self._commit.tx, name, queue.after_beginning(count, self._commit.time))

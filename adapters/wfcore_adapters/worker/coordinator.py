@@ -5,11 +5,9 @@ follows, and renews the lease. Nothing is performed until its round has committe
 """
 
 from collections.abc import Container
-from datetime import timedelta
 from time import monotonic
 from typing import NamedTuple
 
-from wfcore import Postponed
 from wfcore.times import SECOND, Micros
 from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.jobs import JobKey, Notice
@@ -19,7 +17,7 @@ from wfcore_adapters.stores.port import Is, Lock, Put
 from wfcore_adapters.stores.tables import JOBS, WORKERS, WorkerRow
 from wfcore_adapters.worker import chores, outcomes
 from wfcore_adapters.worker.claims import Claims
-from wfcore_adapters.worker.flights import Flight, Report
+from wfcore_adapters.worker.flights import Flight, Report, not_begun
 
 # How often an idle worker lets it be known that it is there.
 _HEARTBEAT = 15 * SECOND
@@ -163,8 +161,8 @@ class Coordinator:
 
     def give_back(self, flights: list[Flight]) -> None:
         """For claims that ran out before they were begun: a reviewer may be acting on their loss."""
-        never = "The worker's claim ran out before it began this, so nothing was done"
-        self.reports += [Report(flight, Postponed(flight.key[1], never, timedelta())) for flight in flights]
+        reason = "the worker's claim ran out before it began this"
+        self.reports += [Report(flight, not_begun(flight, reason)) for flight in flights]
 
     def _bury(self, fault: Unprocessable) -> None:
         own = [

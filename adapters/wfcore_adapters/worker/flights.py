@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from wfcore import Action, Outcome
+from wfcore.events import GivenBack
 from wfcore_adapters.runtime.jobs import JobKey, Notice
 from wfcore_adapters.stores.tables import InstanceRow
 
@@ -25,3 +26,7 @@ class Flight:
 class Report(NamedTuple):
     flight: Flight
     outcome: Outcome
+
+
+def not_begun(flight: Flight, reason: str) -> GivenBack:
+    return GivenBack(flight.key[1], f"Nothing was done, because {reason}")

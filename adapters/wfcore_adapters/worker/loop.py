@@ -13,10 +13,10 @@ from wfcore_adapters.errors import WfcoreError
 from wfcore_adapters.runtime.jobs import Notice
 from wfcore_adapters.runtime.runtime import Runtime, StoreFailed, log
 from wfcore_adapters.worker.coordinator import Coordinator
-from wfcore_adapters.worker.flights import Flight, Report
+from wfcore_adapters.worker.flights import Flight, Report, not_begun
 from wfcore_adapters.worker.inbox import Inbox
 from wfcore_adapters.worker.performers import Performers
-from wfcore_adapters.worker.pool import Pool, not_begun
+from wfcore_adapters.worker.pool import Pool
 from wfcore_adapters.worker.timeouts import Timeouts, seconds_allowed
 
 _POLL_SECONDS = 0.25
@@ -47,7 +47,7 @@ class Worker:
         self._look_at = self._renew_at = self._record_at = 0.0
         self._seen_at = 0.0  # When the coordinator's time was read.
         self._changed_since_look = False
-        self._locked_pause = 0.0  # Between tries at outcomes whose instances someone else has locked.
+        self._locked_pause = 0.0  # Between tries at instances and queues that someone else has locked.
         self._capacity = concurrency  # Lower while threads are short.
         self._short_of_threads_until = 0.0
         self._chores_from = 0.0
@@ -162,9 +162,11 @@ class Worker:
         self._renew_at = coordinator.began_at + self._lease_seconds / 3
         if coordinator.progressed:
             self._changed_since_look, self._locked_pause = True, 0
-        if coordinator.reports:
+        if coordinator.reports or coordinator.claims.met_locked_queue:
             self._locked_pause = min(2 * self._locked_pause or _SHORTEST_PAUSE_SECONDS, _POLL_SECONDS)
             self._record_at = now + self._locked_pause
+            if coordinator.claims.met_locked_queue:  # Mostly by another worker, for one short commit.
+                self._look_at = min(self._look_at, self._record_at)
         if (took := now - coordinator.began_at) >= min(self._lease_seconds, _LONGEST_ORDINARY_ROUND_SECONDS):
             # The process may have been paused in between, and a reviewer may be acting on these already.
             stale = [

@@ -1,7 +1,7 @@
 """Performs a claimed job, whatever its kind. Nothing here raises: every ending is an outcome."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,7 +12,6 @@ from wfcore import (
     Action,
     CallHandler,
     CallWebhook,
-    Definition,
     Failed,
     Outcome,
     SendMail,
@@ -22,9 +21,10 @@ from wfcore import (
 from wfcore.effects import Attachment
 from wfcore.inspection import masker
 from wfcore.masking import shorten
-from wfcore_adapters.errors import ConfigurationError, StoreError, WfcoreError
+from wfcore_adapters.errors import StoreError, WfcoreError
 from wfcore_adapters.performers.around import Around, within
-from wfcore_adapters.performers.handlers import Fail, Handler, Step
+from wfcore_adapters.performers.handler_api import Fail, Step
+from wfcore_adapters.performers.handlers import Handler
 from wfcore_adapters.performers.parameters import is_async
 from wfcore_adapters.performers.results import checked_outcome, outcome_of_error
 from wfcore_adapters.runtime.commit import Commit
@@ -201,19 +201,6 @@ class Performers:
             )
             outcome = Failed(notice.id, failure)
         return outcome
-
-
-def check_params(definitions: Mapping[str, Definition], handlers: Mapping[str, Handler]) -> None:
-    """Raises `ConfigurationError` for each `<param>` that does not fit one of these handlers."""
-    problems = [
-        f"{place}:{use.line}:{use.column}: {misfit}"
-        for place, definition in definitions.items()
-        for use in definition.handler_uses
-        if use.handler in handlers
-        for misfit in handlers[use.handler].misfits(use.params, use.offered)
-    ]
-    if problems:
-        raise ConfigurationError("\n".join(problems))
 
 
 def _step_of(row: InstanceRow, action: Action) -> Step:

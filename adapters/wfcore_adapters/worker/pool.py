@@ -3,13 +3,12 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from wfcore import Failed, Outcome, Postponed
-from wfcore_adapters.worker.flights import Flight, Report
+from wfcore import Failed, Outcome
+from wfcore_adapters.worker.flights import Flight, Report, not_begun
 from wfcore_adapters.worker.performers import Performers
 
 if TYPE_CHECKING:
@@ -19,10 +18,6 @@ if TYPE_CHECKING:
 
 _IDLE_SECONDS = 30
 _CLOSING_SECONDS = 2  # A handler can block its event loop for good.
-
-
-def not_begun(flight: Flight, reason: str) -> Postponed:
-    return Postponed(flight.key[1], f"Nothing was done, because {reason}", timedelta())
 
 
 class Pool:

@@ -46,7 +46,7 @@ class Timeouts:
         self.running.difference_update(over)
         self.abandoned.update(over)
         self.next_at = min((flight.timeout_at_monotonic for flight in self.running), default=math.inf)
-        return [Report(flight, _timed_out(flight)) for flight in over]
+        return [Report(flight, timed_out(flight)) for flight in over]
 
     def abandoned_names(self) -> list[str]:
         works = [flight.work for flight in self.abandoned]
@@ -57,6 +57,6 @@ def seconds_allowed(flight: Flight) -> float:
     return (_NOTICE_TIMEOUT if isinstance(flight.work, Notice) else flight.work.timeout).total_seconds()
 
 
-def _timed_out(flight: Flight) -> Lost:
+def timed_out(flight: Flight) -> Lost:
     allowed = duration_text(round(seconds_allowed(flight) * SECOND))
     return Lost(flight.key[1], "timeout", f"No outcome within {allowed}")
