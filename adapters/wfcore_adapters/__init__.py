@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from wfcore_adapters.api.instances import Instance
     from wfcore_adapters.api.queues import Queue
     from wfcore_adapters.engine import Engine
     from wfcore_adapters.errors import (
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
         WfcoreError,
     )
     from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, Step
+    from wfcore_adapters.runtime.jobs import Notice
+    from wfcore_adapters.runtime.rows import HumanTask
     from wfcore_adapters.stores import Store
 
 __all__ = [
@@ -22,8 +25,11 @@ __all__ = [
     "Done",
     "Engine",
     "Fail",
+    "HumanTask",
+    "Instance",
     "InvalidInput",
     "NotFound",
+    "Notice",
     "Postpone",
     "Queue",
     "Refused",
@@ -34,10 +40,13 @@ __all__ = [
 ]
 
 _MODULES = {
+    "api.instances": ["Instance"],
     "api.queues": ["Queue"],
     "engine": ["Engine"],
     "errors": ["ConfigurationError", "InvalidInput", "NotFound", "Refused", "StoreError", "WfcoreError"],
     "performers.handler_api": ["Done", "Fail", "Postpone", "Step"],
+    "runtime.jobs": ["Notice"],
+    "runtime.rows": ["HumanTask"],
     "stores": ["Store"],
 }
 

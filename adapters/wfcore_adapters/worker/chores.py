@@ -26,7 +26,8 @@ from wfcore_adapters.stores.port import Delete, Is, Lock, Put, Table, Update
 from wfcore_adapters.stores.tables import ENTRIES, INSTANCES, JOBS, TIMERS, WORKERS, JobRow
 from wfcore_adapters.worker import notices
 
-BATCH = 128
+# As many as a worker has slots by default, so that the actions that follow are claimed in the same commit.
+BATCH = 64
 _WORKERS_REMEMBERED = 10 * MINUTE
 _BEFORE_ALL_TIME = -(2**62)
 
