@@ -34,6 +34,10 @@ _WITH_STATUS = (*_WITH_WAKE, "status")
 _SOON = 5 * SECOND
 
 
+class _Overtaken(Unprocessable):
+    """Without the lock, this means only that a commit came between the two reads."""
+
+
 class Live:
     """An instance that a commit has opened. `row` and `stored` are as the store has them; a new one has revision 0."""
 
@@ -79,9 +83,14 @@ class Commit:
         rows = self.tx.get(INSTANCES, [instance_id], lock) if is_storable(instance_id) else []
         if not rows:
             raise NotFound(f"there is no instance {instance_id!r:.80}")
-        if lock is Lock.NONE and has_parts(rows[0].head):
-            return self.one(instance_id)  # Only the lock makes head and parts one moment's.
-        return self.open(rows[0])
+        try:
+            return self.open(rows[0])
+        except _Overtaken:
+            if lock is not Lock.NONE:
+                raise
+            return self.one(
+                instance_id
+            )  # It is being written again and again, so its lock will soon be free.
 
     def open(self, row: InstanceRow) -> Live:
         """Raises `Unprocessable` if its definition or state cannot be read."""
@@ -105,7 +114,10 @@ class Commit:
         texts = {}
         if has_parts(row.head):
             where = [Is("instance_id", "=", row.id), Is("revision", ">", since)]
-            texts = {part.name: part.body for part in self.tx.find(PARTS, where)}
+            parts = self.tx.find(PARTS, where)
+            if any(part.revision > row.revision for part in parts):
+                raise _Overtaken(row.id, "its parts are newer than its head")
+            texts = {part.name: part.body for part in parts}
         joined = join(row.head, texts, earlier)
         if not is_successful(joined):
             raise Unprocessable(row.id, str(joined.failure()))
