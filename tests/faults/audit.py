@@ -109,7 +109,11 @@ class Audit:
         self._dice.counts["seen: timer run"] += 1
 
     def _check_queues(self):
-        held = {(job.queue, job.instance_id, job.id) for job in self._rows(JOBS, Is("worker", ">", "")) if job.queue}
+        held = {
+            (job.queue, job.instance_id, job.id)
+            for job in self._rows(JOBS, Is("worker", ">", ""))
+            if job.queue
+        }
         for queue, *_ in held - self._held:
             require(queue not in self.paused_queues, f"an action of the paused queue {queue} begins")
             self._dice.counts["seen: claim in a named queue"] += 1
