@@ -62,4 +62,4 @@ def suggestion(written: str, known: Iterable[str]) -> str | None:
 def did_you_mean(written: str, known: Iterable[str]) -> str:
     """A clause to append to a message, or nothing."""
     meant = suggestion(written, known)
-    return f"; did you mean {meant!r}?" if meant else ""
+    return f"; did you mean {str(meant)!r}?" if meant else ""

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
@@ -22,7 +21,7 @@ from wfcore_adapters.api.queues import Queue, Queues, queue_limits
 from wfcore_adapters.api.reviews import Reviews
 from wfcore_adapters.api.timers import Timers
 from wfcore_adapters.errors import ConfigurationError
-from wfcore_adapters.performers.around import Around, maker_of
+from wfcore_adapters.performers.around import Around, Manager, maker_of
 from wfcore_adapters.performers.mail import MailPerformer
 from wfcore_adapters.performers.smtp_url import parse_smtp_url
 from wfcore_adapters.performers.webhook import WebhookPerformer
@@ -66,7 +65,7 @@ class Engine:
         timer_retries: int = DEFAULT_TIMER_RETRIES,
         queues: Mapping[str, Queue | Mapping[str, Any]] | None = None,
         allow_hosts: Sequence[str] = (),
-        around_handler: Around | AbstractContextManager[object] | None = None,
+        around_handler: Around | Manager | None = None,
         limits: Limits = DEFAULT_LIMITS,
         webhook_performer: SendWebhook | None = None,
         mail_performer: SendEmail | None = None,

@@ -123,7 +123,8 @@ def read_tree(source: bytes, limits: Limits) -> Element:
     if len(source) > limits.definition_size:
         raise Unreadable(f"the definition is larger than the limit of {limits.definition_size:,} bytes")
     if b"<" not in source:
-        raise Unreadable("not XML: a definition begins with <workflow> or <task>")
+        hint = "; pass the file's content, not its name" if source.endswith(b".xml") else ""
+        raise Unreadable(f"not XML: a definition begins with <workflow> or <task>{hint}")
     builder = _TreeBuilder(limits)
     try:
         builder.read(_as_declared(source))

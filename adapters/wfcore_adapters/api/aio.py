@@ -111,7 +111,9 @@ class AsyncEngine:
 
     async def run_forever(self, stop_event: asyncio.Event | threading.Event | None = None) -> None:
         """Works until `stop_event` is set or its task is cancelled, and drains either way."""
-        stop = stop_event if isinstance(stop_event, threading.Event) else threading.Event()
+        stop = (
+            threading.Event() if stop_event is None or isinstance(stop_event, asyncio.Event) else stop_event
+        )
         watching = None
         if isinstance(stop_event, asyncio.Event):
             watching = asyncio.ensure_future(stop_event.wait())

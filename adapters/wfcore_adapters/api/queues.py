@@ -50,7 +50,10 @@ def queue_limits(queues: Mapping[str, Queue | Mapping[str, Any]]) -> dict[str, Q
     for name, given in options.of_type(queues, Mapping, "queues", "a mapping of names to limits").items():
         try:
             checked_name(name or "", "its name", "erp")
+            options.of_type(given, Queue | Mapping, f"the queue {name!r}", "a Queue(concurrency=…, rate=…)")
             queue = given if isinstance(given, Queue) else Queue(**given)
+            if isinstance(queue.rate, str):
+                raise ValueError('rate must be a number, as in Queue(rate=100, per="1m")')
             rate, per = queue.rate, parse_duration(queue.per)
             if queue.concurrency is not None and not (
                 type(queue.concurrency) is int and queue.concurrency > 0

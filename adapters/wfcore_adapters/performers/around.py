@@ -10,7 +10,8 @@ from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.performers.handler_api import Fail
 from wfcore_adapters.performers.parameters import is_async
 
-Around: TypeAlias = Callable[[], AbstractContextManager[object] | AbstractAsyncContextManager[object]]
+Manager: TypeAlias = AbstractContextManager[object] | AbstractAsyncContextManager[object]
+Around: TypeAlias = Callable[[], Manager]
 
 _WANTED = "around_handler must be a context manager, or a function without arguments that makes one"
 
@@ -31,7 +32,22 @@ def maker_of(given: Any) -> Around:
         raise ConfigurationError(f"{_WANTED}; decorate this generator with @contextlib.contextmanager")
     elif not callable(given) or is_async(given):
         raise ConfigurationError(_WANTED)
+    elif _declares_arguments(given):
+        try:
+            make()  # A decorator may supply them.
+        except TypeError as error:
+            raise ConfigurationError(f"{_WANTED}: {error}") from None
     return make
+
+
+def _declares_arguments(function: Callable[..., object]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return True
+    except ValueError:  # Some built-ins have no signature.
+        return False
+    return False
 
 
 class _Call:

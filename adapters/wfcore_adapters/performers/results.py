@@ -13,7 +13,7 @@ from returns.result import Result
 from returns.unsafe import unsafe_perform_io
 
 from wfcore.effects import CallHandler
-from wfcore.events import Failed, Outcome, Postponed, Succeeded
+from wfcore.events import Failed, Lost, Outcome, Postponed, Succeeded
 from wfcore.limits import Limits
 from wfcore.values import BadValue, to_value
 from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, delay
@@ -82,6 +82,13 @@ def outcome_of_result(call: CallHandler, result: object, limits: Limits) -> Succ
     result, message = unwrap(result), ""
     if isinstance(result, Done):
         message, result = str(result.message or ""), result.outputs
+    if isinstance(result, Outcome):  # As an attrs instance, even a `Failed` would pass for outputs.
+        raise Fail(
+            f"handler {call.handler!r} ran, but cannot return the core's event {type(result).__name__}; "
+            "return the outputs or Done, or raise Fail or Postpone",
+            "bad_result",
+            unknown=isinstance(result, Lost) or (isinstance(result, Failed) and result.unknown),
+        )
     try:
         value = to_value(_without_classes(result, limits.context_depth, {}), "result", limits)
     except BadValue as error:
