@@ -77,11 +77,13 @@ def namespace(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_PYTHON, ids=lambda page: page.name)
-def test_the_python_of_a_page_runs(page, namespace):
+def test_the_python_of_a_page_runs(page, namespace, monkeypatch):
     for block in blocks_of(page):
         if block.file:
             Path(block.file).parent.mkdir(parents=True, exist_ok=True)
             Path(block.file).write_text(block.text, encoding="utf-8")
+            # An example may have a module of the same name.
+            monkeypatch.delitem(sys.modules, block.file.removesuffix(".py"), raising=False)
         elif block.language == "python":
             # The blank lines make a traceback point into the page.
             exec(compile("\n" * (block.line - 1) + block.text, str(page), "exec"), namespace)
