@@ -83,3 +83,15 @@ def test_a_suggested_status_is_written_as_it_is_typed():
 
 def test_parsing_a_files_name_asks_for_its_content():
     assert str(wfcore.parse("flows/order.xml").failure()).endswith("pass the file's content, not its name")
+
+
+@pytest.mark.parametrize("instance_id", [7, {"order_id": 7}])
+def test_an_id_that_is_no_text_is_refused(instance_id):
+    definition = wfcore.parse('<task type="stop" id="end"/>').unwrap()
+    assert "id must be text" in str(wfcore.start(definition, instance_id).failure())
+
+
+@pytest.mark.parametrize("call", ["instance", "history", "cancel"])
+def test_a_ref_in_place_of_an_id_gets_a_hint(make, call):
+    with pytest.raises(LookupError, match="looks like a ref"):
+        getattr(make(), call)("order:7")

@@ -64,6 +64,10 @@ def start(
     timer_retries: int = DEFAULT_TIMER_RETRIES,
 ) -> Result[State, Problems]:
     """A new instance, which its first `step` sets going. With `timer`, it is a run of the workflow's timer."""
+    if not isinstance(instance_id, str):
+        return Failure(
+            Problems([Problem(f"the instance's id must be text, not {type(instance_id).__name__}")])
+        )
     try:
         values = to_value({} if context is None else context, "context", definition.limits)
     except BadValue as error:

@@ -14,10 +14,10 @@ from wfcore.times import to_datetime
 from wfcore.values import Value, Variables
 from wfcore_adapters.api import arguments
 from wfcore_adapters.api.paging import Page, one_more
-from wfcore_adapters.errors import InvalidInput, NotFound
+from wfcore_adapters.errors import InvalidInput
 from wfcore_adapters.runtime.commit import Commit
 from wfcore_adapters.runtime.damage import readable
-from wfcore_adapters.runtime.rows import Origin, digest, is_storable
+from wfcore_adapters.runtime.rows import Origin, digest, is_storable, no_instance
 from wfcore_adapters.runtime.runtime import Runtime
 from wfcore_adapters.stores.port import Is, Lock, Transaction
 from wfcore_adapters.stores.tables import ENTRIES, HISTORY, INSTANCES, LABELS, InstanceRow
@@ -119,7 +119,7 @@ def history(tx: Transaction, instance_id: str, last: int | None) -> list[Record]
         else []
     )
     if not rows:
-        raise NotFound(f"there is no instance {instance_id!r:.80}")
+        raise no_instance(instance_id)
     parts: list[Sequence[Record] | None] = []
     found = 0
     for row in rows:  # One row can hold thousands of records, so only those needed are decoded.

@@ -16,9 +16,8 @@ from wfcore import Definition, Event, Record, State, Transition, step
 from wfcore.codec.parts import Stored, has_parts, join, split
 from wfcore.codec.records import dump_history
 from wfcore.times import SECOND, to_datetime
-from wfcore_adapters.errors import NotFound
 from wfcore_adapters.runtime.outbox import Outbox
-from wfcore_adapters.runtime.rows import is_storable
+from wfcore_adapters.runtime.rows import is_storable, no_instance
 from wfcore_adapters.runtime.unprocessable import Unprocessable
 from wfcore_adapters.stores.port import Change, Insert, Is, Lock, Put, Transaction, Update
 from wfcore_adapters.stores.tables import HISTORY, INSTANCES, PARTS, InstanceRow
@@ -82,7 +81,7 @@ class Commit:
             return live
         rows = self.tx.get(INSTANCES, [instance_id], lock) if is_storable(instance_id) else []
         if not rows:
-            raise NotFound(f"there is no instance {instance_id!r:.80}")
+            raise no_instance(instance_id)
         try:
             return self.open(rows[0])
         except _Overtaken:

@@ -13,7 +13,7 @@ from wfcore.fields import Field
 from wfcore.review import ReviewEntry
 from wfcore.schedules import Schedule
 from wfcore.times import to_micros
-from wfcore_adapters.errors import InvalidInput
+from wfcore_adapters.errors import InvalidInput, NotFound
 from wfcore_adapters.stores.tables import EntryRow, HumanTaskRow, TimerRow
 
 # Four bytes each still fit into an index entry of PostgreSQL.
@@ -53,6 +53,11 @@ class HumanTask:
 def is_storable(text: object) -> bool:
     """Whether a column can hold it. No row has a key that fails this."""
     return isinstance(text, str) and len(text) <= LONGEST_NAME and not _UNSTORABLE.search(text)
+
+
+def no_instance(instance_id: object) -> NotFound:
+    hint = "; this looks like a ref, so list the instances with that ref" if ":" in str(instance_id) else ""
+    return NotFound(f"there is no instance {instance_id!r:.80}{hint}")
 
 
 def checked_name(text: str | None, what: str, example: str) -> str | None:
