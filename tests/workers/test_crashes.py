@@ -82,7 +82,9 @@ def test_killed_workers_lose_nothing_and_repeat_nothing(db_url, engine_on, child
 def frozen(child, url):
     """On SQLite it is stopped between its writes: a frozen writer would hold up every process."""
     is_sqlite = url.startswith("sqlite")
-    with closing(sqlite3.connect(url.removeprefix("sqlite:///") if is_sqlite else ":memory:", 60)) as lock:
+    with closing(
+        sqlite3.connect(url.removeprefix("sqlite:///") if is_sqlite else ":memory:", timeout=60)
+    ) as lock:
         lock.execute("BEGIN IMMEDIATE")
         os.kill(child.pid, signal.SIGSTOP)
         until(lambda: run_state(child.pid).startswith("T"))
