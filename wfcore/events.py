@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias
 
 from attrs import Factory, field, frozen
 
+from wfcore.values.times import Micros, duration_text
+
 LossCode: TypeAlias = Literal["timeout", "reply_lost", "worker_lost"]
 
 
@@ -65,6 +67,10 @@ class Lost:
     id: str
     code: LossCode
     message: str = ""
+
+    @classmethod
+    def timed_out(cls, action_id: str, timeout: Micros) -> "Lost":
+        return cls(action_id, "timeout", f"No outcome within {duration_text(timeout)}")
 
 
 @frozen

@@ -1,11 +1,17 @@
 """What is wrong with a definition, an input, a stored state or a command, and the wording that such messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher, get_close_matches
 from heapq import nlargest
 from itertools import islice
+from typing import TypeVar
 
 from attrs import frozen
+from returns.pipeline import is_successful
+from returns.result import Result
+
+T = TypeVar("T")
+E = TypeVar("E")
 
 # Comparing spellings is slow, so a huge input gets its errors without suggestions.
 _MOST_CANDIDATES = 200
@@ -42,6 +48,13 @@ class WfcoreError(Exception):
 
 class Refused(WfcoreError):
     """The command does not fit the present state. Nothing was changed."""
+
+
+def unwrapped(result: Result[T, E], error: Callable[[E], Exception]) -> T:
+    """For where a layer that gives results meets one that raises."""
+    if not is_successful(result):
+        raise error(result.failure())
+    return result.unwrap()
 
 
 def quoted(value: object) -> str:

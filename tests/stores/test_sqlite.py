@@ -11,7 +11,7 @@ import pytest
 from support.stores import insert, names
 from wfcore_adapters.stores import Delete, Insert, MemoryStore, Update, open_store
 from wfcore_adapters.stores.contract import StoreContract
-from wfcore_adapters.stores.sqlite import SqliteStore, bulk, library
+from wfcore_adapters.stores.sqlite import SqliteStore, library
 from wfcore_adapters.stores.sqlite.locks import Turnstile
 from wfcore_adapters.stores.tables import HISTORY, QUEUES
 
@@ -161,7 +161,7 @@ def test_threads_take_short_turns_only_during_a_transaction(store):
 
 @pytest.mark.skipif(sqlite3.sqlite_version_info < (3, 33), reason="it needs UPDATE FROM")
 def test_a_slow_process_makes_as_few_calls_for_many_rows_as_for_one(store, monkeypatch):
-    monkeypatch.setattr(bulk, "QUICK_SECONDS", 0)
+    monkeypatch.setattr("wfcore_adapters.stores.sqlite._QUICK_SECONDS", 0)
     rows, run, cells = [(f"q{number:02}", "é\n") for number in range(60)], [], []
 
     def work(transaction):
@@ -177,7 +177,7 @@ def test_a_slow_process_makes_as_few_calls_for_many_rows_as_for_one(store, monke
 
 
 def test_a_damaged_cell_is_read_as_it_is(store, path, monkeypatch):
-    monkeypatch.setattr(bulk, "QUICK_SECONDS", 0)
+    monkeypatch.setattr("wfcore_adapters.stores.sqlite._QUICK_SECONDS", 0)
     store.transact(insert("a")).unwrap()
     with closing(sqlite3.connect(path)) as other, other:
         other.execute("UPDATE wfcore_queues SET body = x'ffff'")
@@ -188,6 +188,6 @@ def test_a_damaged_cell_is_read_as_it_is(store, path, monkeypatch):
 class TestEitherWay(StoreContract):
     @pytest.fixture
     def store(self, sqlite_url, monkeypatch, quick_seconds):
-        monkeypatch.setattr(bulk, "QUICK_SECONDS", quick_seconds)
+        monkeypatch.setattr("wfcore_adapters.stores.sqlite._QUICK_SECONDS", quick_seconds)
         with closing(open_store(sqlite_url)) as store:
             yield store

@@ -70,11 +70,8 @@ def split(state: State, previous: Stored | None) -> tuple[str, dict[str, str], S
                 f"{name}/{number}", write_rows(name, table.page(number).items()), scoped=name == "frames"
             )
     stored = parts.stored(state)
-    return (
-        encode(write_head(state) | {"checksum": f"{stored.checksum:x}", "parts": True}),
-        parts.texts,
-        stored,
-    )
+    head = write_head(state) | {"checksum": f"{stored.checksum:x}", "parts": True}
+    return encode(head), parts.texts, stored
 
 
 def has_parts(head: str) -> bool:

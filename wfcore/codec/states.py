@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from operator import attrgetter
 from typing import Any
 
 from returns.result import Failure, Result, Success
@@ -24,7 +23,6 @@ TABLES: dict[str, Any] = {
 }
 """The state's paged fields, and what each holds."""
 
-_tables_of = attrgetter(*TABLES)
 
 _LOSSES_OF_FORMAT_1 = ("timeout", "reply_lost", "worker_lost", "timer_timeout", "500", "502", "504")
 
@@ -110,8 +108,8 @@ def dumps(state: State) -> str:
     """Versioned JSON text. It holds sensitive inputs in clear."""
     head = write_head(state)
     head["context"] = state.context
-    for name, table in zip(TABLES, _tables_of(state), strict=False):
-        if table is not EMPTY and table:
+    for name in TABLES:
+        if (table := getattr(state, name)).size:
             head[name] = write_rows(name, table.items())
     return encode(head)
 

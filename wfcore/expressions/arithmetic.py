@@ -71,9 +71,8 @@ def _operator(
     def calculate(meter: Meter, left: Value, right: Value) -> Value:
         left_kind, right_kind = type(left), type(right)
         if left_kind not in NUMBERS or right_kind not in NUMBERS:
-            hint = "; join text with ~, or convert it with | int or | decimal" * (
-                str in (left_kind, right_kind)
-            )
+            is_text = str in (left_kind, right_kind)
+            hint = "; join text with ~, or convert it with | int or | decimal" if is_text else ""
             raise ExpressionError(f"cannot apply {symbol} to {kind_of(left)} and {kind_of(right)}{hint}")
         if divides and not right:
             raise ExpressionError("division by zero")

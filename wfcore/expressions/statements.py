@@ -66,8 +66,7 @@ def _statement(compiler: Compiler, node: nodes.Node, nesting: int) -> Emit:
 
 
 def _insertion(node: nodes.Node, value: Evaluate) -> Emit:
-    hole = Hole(path_of(node), node.name if isinstance(node, nodes.Filter) else None)
-    return lambda scopes, writer: writer.value(value(scopes, writer.meter), hole)
+    return Hole(path_of(node), node.name if isinstance(node, nodes.Filter) else None).emitter(value)
 
 
 def _choice(branches: list[tuple[Evaluate, Emit]], otherwise: Emit) -> Emit:

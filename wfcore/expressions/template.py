@@ -156,15 +156,8 @@ def _template(source: str, text: str, bounds: Bounds) -> Template:
         return Template(source, bounds, text, None, lambda scopes, writer: writer.literal(text), source)
     inside = text[2:-2].strip()
     if text.startswith("{{") and text.endswith("}}") and (look_up := _plain_path(inside)):
-        hole = Hole(inside)
         lone = Expression(inside, bounds, look_up, False)
-        return Template(
-            source,
-            bounds,
-            None,
-            lone,
-            lambda scopes, writer: writer.value(look_up(scopes, writer.meter), hole),
-        )
+        return Template(source, bounds, None, lone, Hole(inside).emitter(look_up))
 
     from wfcore.expressions.compiler import Compiler
     from wfcore.expressions.statements import compile_body

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from wfcore.expressions.budget import Meter, as_text
 from wfcore.expressions.errors import NullInText
-from wfcore.expressions.lookups import Scopes
+from wfcore.expressions.lookups import Evaluate, Scopes
 from wfcore.values import Value
 
 
@@ -17,6 +17,9 @@ class Hole:
 
     path: str
     last_filter: str | None = None
+
+    def emitter(self, value: Evaluate) -> "Emit":
+        return lambda scopes, writer: writer.value(value(scopes, writer.meter), self)
 
     def text(self, meter: Meter, value: Value) -> str:
         try:

@@ -69,7 +69,7 @@ def forsaken(state: State, waiting: Container[str], held: Container[str]) -> lis
     """For the actions that are out, but that no worker will report on, as after a row was restored from a backup."""
     return [
         Lost(frame.action, "worker_lost")
-        for _, frame in state.frames.items()
+        for frame in state.frames.values()
         if frame.action
         and frame.action not in held
         and (frame.action not in waiting or frame.timeout_at is not None)

@@ -15,7 +15,7 @@ def live_tasks(definition: Definition, state: State) -> dict[str, TaskStatus]:
     """Each live action, wait, human task and task in error, and each block with a retry planned."""
     found: dict[str, TaskStatus] = {}
     run = Run(definition, state, ANY_TIME)
-    for _, frame in state.frames.items():
+    for frame in state.frames.values():
         task = task_at(run, frame)
         status = task.status(frame) if frame.phase is Phase.RUNNING else None
         if frame.phase is Phase.ERROR:

@@ -34,7 +34,7 @@ from wfcore.interpreter.run import Run
 from wfcore.problems import Problem, Problems, suggestion
 from wfcore.state import ROOT, Frame, Phase, State, TimerRun, next_deadline
 from wfcore.values import BadValue, copy_of, size_of, to_value, too_large
-from wfcore.values.times import duration_text, to_datetime
+from wfcore.values.times import to_datetime
 
 TASKS_PER_STEP = 10_000
 DEFAULT_TIMER_RETRIES = 3
@@ -127,14 +127,13 @@ def step(definition: Definition, state: State, now: datetime, events: Iterable[E
         events = events[1:]
     if run.agenda or state.clock != run.time:  # Otherwise the last step has fired every earlier deadline.
         _work(run, run.time - 1)
-    refused, eventless = [], True
+    refused = []
     for event in events:
-        eventless = False
         if (answer := _apply(run, event)) is not ACCEPTED:
             refused.append(Refusal(event, run.mask(answer.failure())))
         elif run.agenda or run.timer or run.deliverable:
             _drain(run)
-    if eventless:
+    if not events:
         _work(run, run.time)
     run.flush()
     if run.frames is state.frames and not run.history and len(run.agenda) == len(state.agenda):
@@ -207,7 +206,7 @@ def _fire(run: Run, frame: Frame, deadline: int) -> None:
     task = task_at(run, frame)
     if frame.due != deadline:
         assert frame.action is not None
-        lost = Lost(frame.action, "timeout", f"No outcome within {duration_text(task.action_timeout())}")
+        lost = Lost.timed_out(frame.action, task.action_timeout())
         run.drop_action(frame)
         task.on_outcome(run, frame, lost)
         return
@@ -233,11 +232,9 @@ def _apply(run: Run, event: Event) -> Acceptance:
                 return signals.receive(run, event)
             case Complete():
                 frame = run.frame_named(event.id)
-                return (
-                    task_at(run, frame).on_complete(run, frame, event)
-                    if frame
-                    else Failure("the task is not open")
-                )
+                if frame is None:
+                    return Failure("the task is not open")
+                return task_at(run, frame).on_complete(run, frame, event)
             case Cancel():
                 return decisions.cancel(run, event)
             case Release() | Confirm() | Discard():

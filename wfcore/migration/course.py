@@ -49,7 +49,7 @@ class Course(NamedTuple):
 
 def course(definition: Definition, state: State) -> Course:
     """For a state whose live tasks all have their places in `definition`."""
-    where, frames = places(definition), [frame for _, frame in state.frames.items()]
+    where, frames = places(definition), state.frames.values()
     under_way = {each.task: definition.tasks[each.task] for each in frames if each.phase is Phase.RUNNING}
     passed: list[Task] = []
     ahead = (

@@ -75,14 +75,11 @@ def migrate(
         ),
         former_secrets=(*state.former_secrets, *texts_in([state.context.get(name) for name in unmarked])),
     )
-    changed = (
-        [name for name in values | state.context if repr(values.get(name)) != repr(state.context.get(name))]
-        if context is not None
-        else []
-    )
-    line = f"Moved from version {old.version} to {new.version}" + (
-        f", with {', '.join(changed)} rewritten" if changed else ""
-    )
+    changed = [
+        name for name in values | state.context if repr(values.get(name)) != repr(state.context.get(name))
+    ]
+    rewritten = f", with {', '.join(changed)} rewritten" if changed and context is not None else ""
+    line = f"Moved from version {old.version} to {new.version}{rewritten}"
     return Success(Transition(moved, (), (Record(now, Kind.MIGRATED, shorten(line), actor=actor),), ()))
 
 
@@ -106,7 +103,7 @@ def _context_for(
 
 def _misfits(old: Definition, new: Definition, state: State) -> Iterator[str]:
     """Why the state cannot run on `new` at all."""
-    frames = [frame for _, frame in state.frames.items()]
+    frames = state.frames.values()
     running = {frame.task for frame in frames if frame.phase is Phase.RUNNING}
     all_attempts = [each for frame in frames for each in attempts_by_task(frame).items()]
     # Where there is an entry, a person may decide that it goes to the new target.
@@ -115,7 +112,7 @@ def _misfits(old: Definition, new: Definition, state: State) -> Iterator[str]:
     needed = {
         *(frame.task for frame in frames),
         *dict(all_attempts),
-        *(undo.task for _, undo in state.undos.items()),
+        *(undo.task for undo in state.undos.values()),
     }
     for task_id in sorted(needed):
         was, now_is = old.tasks[task_id], new.tasks.get(task_id)

@@ -21,10 +21,10 @@ OTHER_TARGET = "the task {} may have taken effect, and would be repeated to anot
 def surprises(old: Definition, new: Definition, state: State, values: Variables) -> Iterator[tuple[str, str]]:
     """Each reason, after the name under which it can be accepted."""
     before, after = course(old, state), course(new, state)
-    frames = [frame for _, frame in state.frames.items()]
+    frames = state.frames.values()
     owed = {
         undo.task
-        for undo in (*dict(state.undos.items()).values(), *(each.undo for each in frames))
+        for undo in (*state.undos.values(), *(each.undo for each in frames))
         if undo and undo.request is not None
     }
     for task_id in sorted({*after.under_way, *owed}):

@@ -35,7 +35,7 @@ def missed_variables(
         reading.task(definition.root, set(state.context))
     gained: defaultdict[int, set[str]] = defaultdict(set)  # By scope.
     # Children have higher ids, so the rest of an inner body comes before that of an outer one.
-    frames = {(frame.task, frame.phase): frame for _, frame in state.frames.items()}.values()
+    frames = {(frame.task, frame.phase): frame for frame in state.frames.values()}.values()
     for frame in sorted(frames, key=lambda frame: -frame.id):
         task, place = definition.tasks[frame.task], places(definition).get(frame.task)
         known = {name for scope in outputs.seen_by(run, frame) for name in scope} | gained[frame.scope]

@@ -129,9 +129,10 @@ def _changes(entry: ReviewEntry, command: Command, now: datetime) -> tuple[dict[
     held: dict[str, Any] = {"assignee": command.actor}
     match command:
         case Claim():
-            return held | {
-                "status": entry.status if entry.status is EntryStatus.RELEASED else EntryStatus.IN_REVIEW
-            }, {}
+            status: EntryStatus = (
+                entry.status if entry.status is EntryStatus.RELEASED else EntryStatus.IN_REVIEW
+            )
+            return held | {"status": status}, {}
         case Note():
             given = {"state": command.state, "target_id": command.target_id, "next_step": command.next_step}
             given = {name: text for name, text in given.items() if text is not None}

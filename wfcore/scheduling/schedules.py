@@ -38,9 +38,8 @@ class Schedule:
         starts, next_at = False, self.next_at
         if next_at is not None and next_at <= now and not self.paused:
             starts, next_at = self.timer.catch_up_with(next_at, now)
-        return starts or self.woken_at is not None, evolve(
-            self, next_at=next_at, woken_at=None, woken_by=None
-        )
+        after = evolve(self, next_at=next_at, woken_at=None, woken_by=None)
+        return starts or self.woken_at is not None, after
 
 
 def schedule_for(timer: Timer, earlier: Schedule | None, now: datetime, *, from_files: bool) -> Schedule:
@@ -48,9 +47,5 @@ def schedule_for(timer: Timer, earlier: Schedule | None, now: datetime, *, from_
     if earlier is None:
         return Schedule(timer=timer, next_at=timer.next_time(now), from_files=from_files)
     same_times = (earlier.timer.cron, earlier.timer.zone) == (timer.cron, timer.zone)
-    return evolve(
-        earlier,
-        timer=timer,
-        from_files=from_files,
-        next_at=earlier.next_at if same_times else timer.next_time(now),
-    )
+    next_at = earlier.next_at if same_times else timer.next_time(now)
+    return evolve(earlier, timer=timer, from_files=from_files, next_at=next_at)

@@ -1,12 +1,16 @@
 """`compensate`: the undos that a block is owed, newest first, one at a time."""
 
-from attrs import frozen
+from attrs import evolve, frozen
 
+from wfcore.expressions import ExpressionError
 from wfcore.history import Kind
+from wfcore.interpreter import asking, outputs
+from wfcore.interpreter.behaviour import task_at
 from wfcore.interpreter.run import Run
 from wfcore.parsing import TASK, Element, Reader, reads
-from wfcore.state import ROOT, Frame, Notes, Phase
+from wfcore.state import ROOT, Frame, Notes, Phase, Undo
 from wfcore.tasks.base import TaskType
+from wfcore.tasks.doubts import DoubtingTask
 from wfcore.tasks.try_catch import Trying
 
 
@@ -52,3 +56,17 @@ class CompensateTask(TaskType):
 
     def child_ended(self, run: Run, frame: Frame, child: Frame) -> None:
         run.schedule(frame)
+
+
+def owe(run: Run, done: Frame, undo: DoubtingTask) -> None:
+    """Renders the undo of an action that has just succeeded, if any block may ask for it."""
+    marks = (task_at(run, holder).undo_mark(holder) for holder in run.ancestors(done))
+    if owners := tuple(mark for mark in marks if mark is not None):
+        owed = Undo(run.next_serial(), undo.id, done.item, owners, None, corrections=run.corrections)
+        try:
+            request = undo.render(run.scopes(done), run.now)
+            secrets = outputs.secrets_within(run, done, request) if run.sensitive else ()
+            owed = evolve(owed, request=request, question=undo.question(run, done), secrets=secrets)
+        except ExpressionError as error:
+            owed = evolve(owed, problem=str(error))
+        run.undos = run.undos.updated({owed.key: evolve(owed, place=asking.place(run, done, undo.id))})

@@ -9,8 +9,9 @@ from wfcore.definition import Named
 from wfcore.effects import StartWorkflow
 from wfcore.expressions import Scopes, Template
 from wfcore.parsing import NAMED_TEXT, TEXT, Reader, reads
-from wfcore.tasks.action import ACTION, ActionTask, EffectHead, read_idempotent
+from wfcore.tasks.action import ACTION, ActionTask, EffectHead
 from wfcore.tasks.base import evaluate_all
+from wfcore.tasks.doubts import read_idempotent
 from wfcore.values import Variables
 
 

@@ -22,11 +22,7 @@ Render: TypeAlias = Callable[[Scopes, datetime], Request]
 def question(run: Run, frame: Frame, render: Render, test: Expression) -> Question:
     """For the moment in which the action's request is rendered."""
     scopes = outputs.seen_by(run, frame)
-    return Question(
-        run.time,
-        _rendered(render, scopes, run.time),
-        _named_by(test, run, frame, scopes),
-    )
+    return Question(run.time, _rendered(render, scopes, run.time), _named_by(test, run, frame, scopes))
 
 
 def request(run: Run, sender: Frame, render: Render, now: datetime) -> Request:

@@ -17,8 +17,9 @@ from wfcore.parsing import NAMED_TEXT, TEXT, Element, Reader, reads, text_shape
 from wfcore.repeats import verdict_of_status, with_verdict
 from wfcore.replies import is_success
 from wfcore.replies.outcomes import refusal_text
-from wfcore.tasks.action import ACTION, ActionTask, EffectHead, read_idempotent
+from wfcore.tasks.action import ACTION, ActionTask, EffectHead
 from wfcore.tasks.base import evaluate_all, stored_rows
+from wfcore.tasks.doubts import read_idempotent
 from wfcore.values.content_types import FORM, media_type
 from wfcore.values.times import ANY_TIME
 

@@ -41,7 +41,7 @@ class Polling:
         # Looking at every frame is costly, so it is done at the 1st, 2nd, 4th, 8th … poll.
         if bounded or self._polls & (self._polls - 1) or state.agenda:
             return
-        timed = [frame for _, frame in state.frames.items() if next_deadline(frame) is not None]
+        timed = [frame for frame in state.frames.values() if next_deadline(frame) is not None]
         if not timed or not all(map(self._only_polls, timed)):
             return
         raise Endless(
@@ -50,7 +50,7 @@ class Polling:
         )
 
     def _polls_on(self, label: str, state: State) -> bool:
-        frames = (frame for _, frame in state.frames.items() if task_label(frame.task, frame.item) == label)
+        frames = (frame for frame in state.frames.values() if task_label(frame.task, frame.item) == label)
         return any(
             frame.attempts and frame.attempts.postponements > _MOST_POLLS_IN_AN_INSTANT for frame in frames
         )

@@ -26,7 +26,7 @@ from wfcore.hosting import Worklist, timeline
 from wfcore.interpreter.inspection import live_tasks, masked, masker
 from wfcore.interpreter.step import Transition, step
 from wfcore.interpreter.step import start as start_instance
-from wfcore.problems import Refused
+from wfcore.problems import Refused, unwrapped
 from wfcore.review import ReviewEntry, commands, decide, record_id
 from wfcore.state import Status, TaskStatus, frame_of, next_deadline
 from wfcore.tasks import parse
@@ -180,11 +180,10 @@ class Simulation:
         )
         entry = next(fitting, entries[-1])
         decided = decide(self.definition, self.state, entry, command, self.now, newest=newest)
-        if not is_successful(decided):
-            raise self._refusal(decided.failure())
+        decision = unwrapped(decided, self._refusal)
         self.definition = newest or self.definition
-        self._worklist.put(decided.unwrap().entry)
-        self._carry_out(decided.unwrap().transition)
+        self._worklist.put(decision.entry)
+        self._carry_out(decision.transition)
         return self._settle()
 
     # Looking
@@ -376,6 +375,4 @@ class Simulation:
 
 
 def _require(result: Result[T, object]) -> T:
-    if not is_successful(result):
-        raise ValueError(str(result.failure()))
-    return result.unwrap()
+    return unwrapped(result, lambda problem: ValueError(str(problem)))

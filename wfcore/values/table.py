@@ -73,6 +73,9 @@ class PagedTable(Generic[V]):
         pages = (page.entries for branch in branches for _, page in sorted(branch.items()))
         return (entry for page in pages for entry in sorted(page.items()))
 
+    def values(self) -> list[V]:
+        return [value for _, value in self.items()]
+
     def between(self, first: int, end: int, *, descending: bool = False) -> Iterator[tuple[int, V]]:
         """The entries with `first <= key < end`, in key order."""
         branches = range(first >> _BRANCH_BITS, (end >> _BRANCH_BITS) + 1)

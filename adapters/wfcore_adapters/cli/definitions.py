@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import click
-from returns.pipeline import is_successful
 
 from wfcore import Problem
 from wfcore.graph import mermaid
-from wfcore.problems import counted
+from wfcore.problems import counted, unwrapped
 from wfcore.testing import run_scenario
 from wfcore_adapters.cli.arguments import PATH, TEXT
 from wfcore_adapters.cli.base import Command
@@ -80,9 +79,7 @@ def simulate(flow: str, scenario: str) -> None:
     Exits with 1 where the scenario's [expect] differs.
     """
     result = run_scenario(read_flow(checking_engine(), flow), Path(scenario).read_bytes())
-    if not is_successful(result):
-        raise CommandFailed("\n".join(each.at(scenario) for each in result.failure()))
-    played = result.unwrap()
+    played = unwrapped(result, lambda found: CommandFailed("\n".join(each.at(scenario) for each in found)))
     if wants_json():
         say_json(played.report.as_dict())
         for difference in played.differences:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import click
 
 from wfcore import Refused, WfcoreError
-from wfcore.review import EntryStatus, ReviewEntry
+from wfcore.review import EntryStatus, LogLine, ReviewEntry
 from wfcore.values import Variables
 from wfcore.values.json_text import to_json
 from wfcore_adapters.cli.arguments import (
@@ -99,15 +99,7 @@ def show(entry_id: str) -> None:
         "Assignee": entry.assignee,
         "Resent": entry.resent_at,
     }
-    log = (
-        (
-            line.at,
-            line.action,
-            line.actor,
-            f"{line.note} {to_json(line.details) if line.details else ''}".strip(),
-        )
-        for line in entry.log
-    )
+    log = [(line.at, line.action, line.actor, _log_text(line)) for line in entry.log]
     report(
         plain(entry) | {"variables": seen},
         *facts(known),
@@ -289,3 +281,7 @@ def _report(results: Results, *, single: bool) -> None:
 
 def _status(entry: ReviewEntry) -> str:
     return f"{entry.status} ({entry.resolution})" if entry.resolution else entry.status
+
+
+def _log_text(line: LogLine) -> str:
+    return f"{line.note} {to_json(line.details) if line.details else ''}".strip()

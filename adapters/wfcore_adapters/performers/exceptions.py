@@ -104,9 +104,8 @@ def _verdicts(error: BaseException) -> Iterator[Verdict]:
 def _of_redirects(error: BaseException) -> Iterator[Verdict]:
     """A redirect that the client followed may have been a form's "done", whatever became of the next request."""
     holders: list[object] = [error, _read(error, "response")]
-    for frame, _ in walk_tb(
-        error.__traceback__
-    ):  # Where no reply came, only the client's variables have them.
+    # Where no reply came, only the client's variables have them.
+    for frame, _ in walk_tb(error.__traceback__):
         place, variables = _name(frame.f_globals.get("__name__"), frame.f_code.co_name), frame.f_locals
         if place == "urllib.http_error_302":
             yield verdict_of_status(variables["code"], variables["req"].get_method())

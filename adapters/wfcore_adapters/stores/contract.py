@@ -157,11 +157,8 @@ class StoreContract:
                 assert numbers(order=["ready_at"], descending=True, limit=2, lock=lock) == [2, 0]
                 assert numbers(order=["lane", "ready_at"], descending=True, lock=lock) == [0, 2, 1, 4]
                 assert numbers(Is("lane", "=", "a"), order=["ready_at"], limit=2, lock=lock) == [4, 1]
-                assert numbers(Is("lane", "in", ["a", "b"]), order=["ready_at"], limit=3, lock=lock) == [
-                    4,
-                    1,
-                    0,
-                ]
+                either: Is[Any] = Is("lane", "in", ["a", "b"])
+                assert numbers(either, order=["ready_at"], limit=3, lock=lock) == [4, 1, 0]
                 assert len(numbers(limit=3, lock=lock)) == 3
                 assert numbers(limit=0, lock=lock) == []
 

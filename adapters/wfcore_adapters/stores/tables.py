@@ -77,6 +77,11 @@ class JobRow(NamedTuple):
     body: str
     id: str
 
+    @property
+    def key(self) -> tuple[str, str]:
+        """What the engine knows it by."""
+        return self.instance_id, self.id
+
 
 class WorkerRow(NamedTuple):
     id: str

@@ -35,12 +35,8 @@ def show() -> str:
 @pages.post("")
 def act() -> ResponseReturnValue:
     require(visitor().operates)
-    target, actor, timers, letters = (
-        written("target"),
-        visitor().actor,
-        engine().timers,
-        engine().dead_letters,
-    )
+    target, actor = written("target"), visitor().actor
+    timers, letters = engine().timers, engine().dead_letters
     commands: dict[str, Callable[[str], object]] = {
         "timer:wake": partial(timers.wake, actor=actor),
         "timer:pause": timers.pause,

@@ -1,6 +1,7 @@
 """The review queue's lists, and releasing a chosen group."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from flask import Blueprint, abort, g, render_template, request
@@ -64,6 +65,9 @@ def release(disturbance: str) -> ResponseReturnValue:
         g.refusal = "choose at least one case"
         return cases(disturbance), 422
     reviews, refused = engine().reviews, list[tuple[str, object]]()
+    release = partial(
+        reviews.release, actor=visitor().actor, newest="newest" in request.form, note=written("note")
+    )
     for revision, _, entry_id in chosen:
         name = entry_id
         try:
@@ -72,16 +76,9 @@ def release(disturbance: str) -> ResponseReturnValue:
                 refused.append((name, "it belongs to a role that you do not have"))
                 continue
             name = entry.ref or name
-            reviews.release(
-                entry_id,
-                actor=visitor().actor,
-                set=named_values(
-                    request.form, reviews.variables(entry_id, mask=False) if written("name") else {}
-                ),
-                newest="newest" in request.form,
-                note=written("note"),
-                revision=int(revision) if revision.isdecimal() and len(revision) < 10 else -1,
-            )
+            present = reviews.variables(entry_id, mask=False) if written("name") else {}
+            seen = int(revision) if revision.isdecimal() and len(revision) < 10 else -1
+            release(entry_id, set=named_values(request.form, present), revision=seen)
         except (WfcoreError, BadValue) as reason:
             refused.append((name, reason))
     return cases(disturbance, len(chosen) - len(refused), refused)

@@ -6,12 +6,14 @@ from typing import TypeVar
 
 from wfcore import Event, Refused
 from wfcore.review import instance_of
+from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.repository import EntryRow, HumanTaskRow, Repository
+from wfcore_adapters.engine.repository.base import is_storable
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.errors import NotFound, Unprocessable
-from wfcore_adapters.stores.port import Connection
+from wfcore_adapters.stores.port import Connection, Lock
 
 T = TypeVar("T")
 Row = TypeVar("Row", EntryRow, HumanTaskRow)
@@ -28,6 +30,39 @@ class Page(list[T]):
 class Calls:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+
+    def _each(
+        self,
+        ids: Iterable[str],
+        work: Callable[[Commit, str], T],
+        connection: Connection | None,
+        write: bool = True,
+    ) -> dict[str, T | Unprocessable]:
+        """For instances or their records, in one commit, without those that cannot be processed."""
+
+        def all_of(commit: Commit) -> dict[str, T]:
+            commit.lock(map(instance_of, filter(is_storable, left)), Lock.WAIT if write else Lock.NONE)
+            commit.outbox.entries([each for each in left if "." in each])  # In one query.
+            return {each: work(commit, each) for each in left}
+
+        left, results = list(ids), dict[str, T | Unprocessable]()
+        while left:
+            try:
+                return results | (self._runtime.command if write else self._runtime.read)(all_of, connection)
+            except Unprocessable as fault:
+                results |= {each: fault for each in left if instance_of(each) == fault.instance_id}
+                left = [each for each in left if each not in results]
+        return results
+
+    def _send(
+        self, instance_id: str, event: Callable[[Commit, Live], Event | None], connection: Connection | None
+    ) -> None:
+        def work(commit: Commit) -> None:
+            if made := event(commit, live := commit.one(instance_id)):
+                send(commit, live, made)
+
+        arguments.text(instance_id, "an instance's id")
+        self._runtime.command(work, connection)
 
     def _page(
         self, rows: list[Row], read: Callable[[Row], T], limit: int | None, connection: Connection | None

@@ -1,13 +1,15 @@
 """Starting instances, and sending them events."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import zip_longest
 
 from wfcore import Cancel, Signal
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls, send
+from wfcore_adapters.engine.calls.base import Calls
 from wfcore_adapters.engine.repository.base import LONGEST_NAME
 from wfcore_adapters.engine.runtime.commit import Commit
+from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.starting import checked_name, definition_to_start, start_instance
 from wfcore_adapters.errors import InvalidInput
 from wfcore_adapters.stores.port import Connection
@@ -93,13 +95,10 @@ class Commands(Calls):
         data = arguments.data(payload, "payload", self._runtime.limits)
         event = Signal(name, data, known_as, arguments.actor(actor), keep_id=False)
 
-        def signal(commit: Commit) -> None:
-            live = commit.one(instance_id)
-            if known_as is None or commit.repo.note_signal(instance_id, name, known_as):
-                send(commit, live, event)
+        def unless_repeated(commit: Commit, _: Live) -> Signal | None:
+            return event if known_as is None or commit.repo.note_signal(instance_id, name, known_as) else None
 
-        arguments.text(instance_id, "an instance's id")
-        self._runtime.command(signal, connection)
+        self._send(instance_id, unless_repeated, connection)
 
     def cancel(
         self,
@@ -110,11 +109,5 @@ class Commands(Calls):
         connection: Connection | None = None,
     ) -> None:
         """The instance ends once its begun actions have reported and its `<on_cancel>` tasks have run."""
-
-        def cancel(commit: Commit) -> None:
-            live = commit.one(instance_id)
-            send(commit, live, Cancel(self._runtime.secrets.hide(live.definition, str(reason or "")), actor))
-
-        arguments.text(instance_id, "an instance's id")
-        arguments.actor(actor)
-        self._runtime.command(cancel, connection)
+        hide, actor = partial(self._runtime.secrets.hide, text=str(reason or "")), arguments.actor(actor)
+        self._send(instance_id, lambda _, live: Cancel(hide(live.definition), actor), connection)

@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from wfcore import UNFINISHED, GivenBack, KeptOutcome, Kind, Lost, Record, Refused, Status
+from wfcore import UNFINISHED, GivenBack, KeptOutcome, Lost, Refused, Status
 from wfcore.hosting import Notice, forsaken, give_up, label_of, leave_behind, stand_in, without_data
 from wfcore.review import ReviewEntry, instance_of
 from wfcore.scheduling import QueueState, schedule_for
@@ -103,14 +103,8 @@ def _reset_if_damaged(commit: Commit, letter_id: str, *, paused: bool) -> bool:
         runs = sorted(
             row.id for status in UNFINISHED for row in repo.instances_in(status, name, "", _MOST_RUNS)
         )
-        repo.put_timer(
-            name,
-            evolve(
-                schedule_for(timer, None, commit.now, from_files=name in commit.shared.catalog.own),
-                paused=paused,
-                runs=tuple(runs),
-            ),
-        )
+        schedule = schedule_for(timer, None, commit.now, from_files=name in commit.shared.catalog.own)
+        repo.put_timer(name, evolve(schedule, paused=paused, runs=tuple(runs)))
     else:
         repo.remove_timer(name)
     repo.wake_workers()
@@ -140,12 +134,12 @@ def _requeue_instance(commit: Commit, letter: DeadLetter, actor: str | None) -> 
             commit.add_late_result(live, label_of(live.definition, before, kept.outcome.id), kept.outcome)
     for job in waiting.values():
         try:
-            repo.move_jobs([(job.instance_id, job.id)], lane_of(action_of(job), job.instance_id, wide=False))
+            repo.move_jobs([job.key], lane_of(action_of(job), job.instance_id, wide=False))
         except Unprocessable:
             commit.step(live, [GivenBack(job.id, _ASK_ANEW)])
-            commit.outbox.finish_job((job.instance_id, job.id))
+            commit.outbox.finish_job(job.key)
     repo.wake_workers()
-    live.history.append(Record(commit.now, Kind.NOTE, "Requeued from the dead letters", actor=actor))
+    commit.note(live, "Requeued from the dead letters", actor)
     commit.step(live)
 
 
@@ -158,9 +152,7 @@ def _give_up(commit: Commit, letter: DeadLetter, actor: str | None) -> None:
         ended = give_up(definition, row.id, Status(row.status), letter.reason, commit.now, actor)
         repo.remove_live_work(row.id)
         commit.apply(commit.replace(row, definition, ended.state), ended)
-    repo.remove_jobs(
-        [(job.instance_id, job.id) for job in repo.jobs_of(letter.instance_id) if not is_notice(job)]
-    )
+    repo.remove_jobs([job.key for job in repo.jobs_of(letter.instance_id) if not is_notice(job)])
     for stored in repo.entries_of(letter.instance_id):
         if (entry := readable(stored.body, ReviewEntry)) is None:
             repo.remove_entry(stored.id)

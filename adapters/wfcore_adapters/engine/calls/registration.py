@@ -75,7 +75,7 @@ class Registration(Calls):
                 for job in commit.repo.waiting_jobs(lane, _NOTICES_PER_COMMIT, Lock.SKIP)
             ]
             commit.repo.unsubscribe(kind)
-            commit.repo.remove_jobs([(job.instance_id, job.id) for job in jobs])
+            commit.repo.remove_jobs([job.key for job in jobs])
             return len(jobs)
 
         _check_kind(kind)
@@ -103,12 +103,8 @@ class Registration(Calls):
 
         def store(commit: Commit) -> None:
             for definition in sorted(definitions, key=lambda each: each.id):
-                deploy(
-                    commit.repo,
-                    definition,
-                    commit.time,
-                    from_files=_rolls_files_back(commit.repo, definition),
-                )
+                from_files = _rolls_files_back(commit.repo, definition)
+                deploy(commit.repo, definition, commit.time, from_files=from_files)
 
         definitions = self.validate(*sources)
         self._runtime.command(store, connection)

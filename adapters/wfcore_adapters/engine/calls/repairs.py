@@ -1,13 +1,14 @@
 """Mending one instance by hand. Each repair is in the history, with its actor."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from returns.pipeline import is_successful
 
-from wfcore import Kind, Record, Refused, SetVariables, start_at
+from wfcore import Refused, SetVariables, start_at
 from wfcore.values.masking import shorten
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls, send
+from wfcore_adapters.engine.calls.base import Calls
 from wfcore_adapters.engine.repository.base import read_for
 from wfcore_adapters.engine.repository.instances import Origin
 from wfcore_adapters.engine.runtime.commit import Commit
@@ -26,16 +27,10 @@ class Repairs(Calls):
         connection: Connection | None = None,
     ) -> None:
         """Changes the context of an unfinished instance. What it has already asked for stays as it is."""
-
-        def repair(commit: Commit) -> None:
-            live = commit.one(instance_id)
-            send(commit, live, SetVariables(given, self._runtime.secrets.hide(live.definition, note), actor))
-
         given = arguments.variables(values, "values", self._runtime.limits)
-        arguments.text(instance_id, "an instance's id")
-        arguments.text(note, "note")
+        hide = partial(self._runtime.secrets.hide, text=arguments.text(note, "note"))
         arguments.actor(actor or "")
-        self._runtime.command(repair, connection)
+        self._send(instance_id, lambda _, live: SetVariables(given, hide(live.definition), actor), connection)
 
     def start_at(
         self,
@@ -53,10 +48,8 @@ class Repairs(Calls):
 
         def repair(commit: Commit) -> str:
             old = commit.one(instance_id)
-            definition, new_id = (
-                definition_to_start(commit, old.row.workflow),
-                commit.shared.new_id(commit.time),
-            )
+            definition = definition_to_start(commit, old.row.workflow)
+            new_id = commit.shared.new_id(commit.time)
             started = start_at(
                 old.definition, definition, old.state, commit.now, instance_id=new_id, task=task, values=given
             )
@@ -73,9 +66,7 @@ class Repairs(Calls):
             changes = f", and with {', '.join(given)} set" if given else ""
             line = shorten(f"Started at {task}, with the variables of {instance_id}{changes}")
             set_going(commit, definition, started.unwrap(), old.row.ref, origin, line)
-            old.history.append(
-                Record(commit.now, Kind.NOTE, f"Started again at {task}, as {new_id}", actor=actor)
-            )
+            commit.note(old, f"Started again at {task}, as {new_id}", actor)
             return new_id
 
         given = arguments.variables(set, "set", self._runtime.limits)

@@ -1,21 +1,21 @@
 """`engine.reviews`: what people do with review entries. The rules are in `wfcore.review`."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from attrs import evolve
-from returns.pipeline import is_successful
 
 from wfcore import Refused, WfcoreError
-from wfcore.review import ReviewEntry, commands, decide, instance_of
+from wfcore.problems import unwrapped
+from wfcore.review import ReviewEntry, commands, decide
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import owner_of
 from wfcore_adapters.engine.calls.review_lists import ReviewLists, entry_of
-from wfcore_adapters.engine.repository.base import is_storable
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name, newest_definition
-from wfcore_adapters.errors import Incomplete, InvalidInput, NotFound, Unprocessable
-from wfcore_adapters.stores.port import Connection, Lock
+from wfcore_adapters.errors import Incomplete, InvalidInput, NotFound
+from wfcore_adapters.stores.port import Connection
 
 _RELEASES_PER_COMMIT = 200
 _FREE_TEXTS = ("note", "where", "state", "target_id", "next_step", "record_version")
@@ -135,9 +135,7 @@ class Reviews(ReviewLists):
             raise InvalidInput(
                 "checked is for one entry; settle several with a result for each, or with verify"
             )
-        return self._each(
-            ids, lambda commit, entry_id: _carry_out(commit, entry_id, command, newest), connection
-        )
+        return self._judge_each(ids, partial(_carry_out, command=command, newest=newest), connection)
 
     def settle(
         self,
@@ -155,9 +153,7 @@ class Reviews(ReviewLists):
         def settle(commit: Commit, entry_id: str) -> ReviewEntry:
             owner_of(commit, entry_id, "review entry")
             command = commands.settlement(entry_of(commit, entry_id), given[entry_id], actor, note)
-            if not is_successful(command):
-                raise Refused(command.failure())
-            return _carry_out(commit, entry_id, command.unwrap(), False)
+            return _carry_out(commit, entry_id, unwrapped(command, Refused), False)
 
         given = arguments.variables(results, "results", self._runtime.limits)
         for entry_id, result in given.items():
@@ -167,35 +163,23 @@ class Reviews(ReviewLists):
         arguments.actor(actor or "")
         if not arguments.text(note, "note").strip():
             raise Incomplete("settling needs a note: say where the results come from")
-        return self._each(given, settle, connection)
+        return self._judge_each(given, settle, connection)
 
-    def _each(
+    def _judge_each(
         self,
         entry_ids: Iterable[str],
         act: Callable[[Commit, str], ReviewEntry],
         connection: Connection | None,
     ) -> dict[str, ReviewEntry | WfcoreError]:
-        def all_of(commit: Commit) -> dict[str, ReviewEntry | WfcoreError]:
-            known = [entry_id for entry_id in batch if is_storable(entry_id)]
-            commit.lock(map(instance_of, known), Lock.WAIT)
-            commit.outbox.entries(known)
-            done: dict[str, ReviewEntry | WfcoreError] = {}
-            for entry_id in batch:
-                try:
-                    done[entry_id] = act(commit, entry_id)
-                except (NotFound, Refused) as refusal:
-                    done[entry_id] = refusal
-            return done
+        def judge(commit: Commit, entry_id: str) -> ReviewEntry | WfcoreError:
+            try:
+                return act(commit, entry_id)
+            except (NotFound, Refused) as refusal:
+                return refusal
 
         ids, results = list(entry_ids), dict[str, ReviewEntry | WfcoreError]()
         for first in range(0, len(ids), _RELEASES_PER_COMMIT):
-            while batch := [
-                each for each in ids[first : first + _RELEASES_PER_COMMIT] if each not in results
-            ]:
-                try:
-                    results |= self._runtime.command(all_of, connection)
-                except Unprocessable as fault:
-                    results |= {each: fault for each in batch if instance_of(each) == fault.instance_id}
+            results |= self._each(ids[first : first + _RELEASES_PER_COMMIT], judge, connection)
         return results
 
     def confirm(
@@ -260,9 +244,8 @@ def _carry_out(commit: Commit, entry_id: str, command: commands.Command, newest:
     command = evolve(command, **texts)
     target = newest_definition(commit, entry.workflow) if newest else None
     decided = decide(live.definition, live.state, entry, command, commit.now, newest=target)
-    if not is_successful(decided):
-        raise (Incomplete if decided == commands.completeness(command) else Refused)(decided.failure())
+    decision = unwrapped(decided, Incomplete if decided == commands.completeness(command) else Refused)
     live.definition = target or live.definition
-    commit.outbox.worklist.put(decided.unwrap().entry)
-    commit.apply(live, decided.unwrap().transition)
+    commit.outbox.worklist.put(decision.entry)
+    commit.apply(live, decision.transition)
     return entry_of(commit, entry_id)

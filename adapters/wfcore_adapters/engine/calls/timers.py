@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from attrs import frozen
 
@@ -15,6 +15,8 @@ from wfcore_adapters.engine.runtime.starting import deploy_own, newest_definitio
 from wfcore_adapters.errors import NotFound
 from wfcore_adapters.stores.port import Connection
 
+TimerStatus: TypeAlias = Literal["active", "paused", "inactive"]
+
 
 @frozen
 class TimerInfo:
@@ -23,7 +25,7 @@ class TimerInfo:
     workflow: str
     cron: str | None
     zone: str
-    status: Literal["active", "paused", "inactive"]
+    status: TimerStatus
     next_at: datetime | None
     last_run: str | None
     last_status: Status | None
@@ -71,13 +73,9 @@ def _info(commit: Commit, workflow: str, schedule: Schedule) -> TimerInfo:
     last = commit.repo.instance(schedule.runs[-1]) if schedule.runs else None
     last_status = Status(last.status) if last else None
     busy = schedule.due_at is not None or (last_status is not None and not last_status.finished)
+    timer, last_run = schedule.timer, last.id if last else None
+    status: TimerStatus = "paused" if schedule.paused else "active" if busy else "inactive"
+    from_files = bool(schedule.from_files)
     return TimerInfo(
-        workflow,
-        schedule.timer.cron,
-        schedule.timer.zone,
-        "paused" if schedule.paused else "active" if busy else "inactive",
-        schedule.due_at,
-        last.id if last else None,
-        last_status,
-        bool(schedule.from_files),
+        workflow, timer.cron, timer.zone, status, schedule.due_at, last_run, last_status, from_files
     )

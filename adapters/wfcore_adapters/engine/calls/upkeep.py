@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
-from typing import TypeVar
 
 from attrs import evolve, frozen
 from returns.pipeline import is_successful
@@ -25,8 +24,6 @@ from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.starting import deploy_own
 from wfcore_adapters.errors import NotFound, Unprocessable
 from wfcore_adapters.stores.port import Connection, Lock
-
-T = TypeVar("T")
 
 _BATCH = 500
 
@@ -72,22 +69,15 @@ class Upkeep(Calls):
         instances have been dealt with, and of how many.
         """
 
-        def move(commit: Commit, live: Live) -> Migration:
-            moved = _rewritten(live, rewrite).bind(
-                lambda context: migrate(
-                    live.definition,
-                    new,
-                    live.state,
-                    commit.now,
-                    actor=actor,
-                    context=context,
-                    accept=accepted,
-                )
-            )
+        def move(commit: Commit, instance_id: str) -> tuple[str, ...] | None:
+            if (live := commit.opened.get(instance_id)) is None:  # It has been purged meanwhile.
+                return None
+            attempt = partial(migrate, live.definition, new, live.state, commit.now, actor=actor)
+            moved = _rewritten(live, rewrite).bind(lambda context: attempt(context=context, accept=accepted))
             if is_successful(moved) and not dry_run:
                 live.definition = new
                 commit.apply(live, moved.unwrap())
-            return Migration(live.row.id, live.row.version, new.version, moved.swap().value_or(()))
+            return moved.swap().value_or(())
 
         arguments.actor(actor)
         accepted = [arguments.text(each, "a name in accept") for each in arguments.many(accept, "accept")]
@@ -105,11 +95,9 @@ class Upkeep(Calls):
         for rows in [[single]] if single else self._batches(UNFINISHED, workflow, connection):
             old = {row.id: row.version for row in rows if row.version != new.version}
             for instance_id, result in self._each(old, move, connection, write=not dry_run).items():
-                results.append(
-                    Migration(instance_id, old[instance_id], new.version, (result.reason,))
-                    if isinstance(result, Unprocessable)
-                    else result
-                )
+                reasons = (result.reason,) if isinstance(result, Unprocessable) else result
+                if reasons is not None:
+                    results.append(Migration(instance_id, old[instance_id], new.version, reasons))
             if progress and old:
                 progress(len(results), max(total, len(results)))
         return results
@@ -123,9 +111,8 @@ class Upkeep(Calls):
 
         def pause_timers(commit: Commit) -> None:
             for workflow in commit.repo.timers():
-                if target in (None, workflow) and (
-                    schedule := commit.repo.lock_timer(workflow).get(workflow)
-                ):
+                schedule = target in (None, workflow) and commit.repo.lock_timer(workflow).get(workflow)
+                if schedule:
                     commit.repo.put_timer(
                         workflow, evolve(schedule, paused=True, woken_at=None, woken_by=None)
                     )
@@ -139,8 +126,11 @@ class Upkeep(Calls):
         return self._send_hold(Hold(False, arguments.actor(actor)), target)
 
     def _send_hold(self, event: Hold, target: str | None) -> int:
-        def send(commit: Commit, live: Live) -> bool:
-            return (event.on or live.state.held) and not commit.step(live, [event]).refused
+        def send(commit: Commit, instance_id: str) -> bool:
+            live = commit.opened.get(instance_id)
+            return (
+                live is not None and (event.on or live.state.held) and not commit.step(live, [event]).refused
+            )
 
         single, done = None if target is None else self._single(target, None), set[str]()
         if target is not None and not (
@@ -179,29 +169,6 @@ class Upkeep(Calls):
             raise NotFound(f"there is no workflow or instance {target!r:.80}")
         return self._runtime.query(lambda repo: repo.instance(target), connection)
 
-    def _each(
-        self,
-        ids: Iterable[str],
-        work: Callable[[Commit, Live], T],
-        connection: Connection | None,
-        *,
-        write: bool = True,
-    ) -> dict[str, T | Unprocessable]:
-        """In one commit, without those that cannot be processed."""
-
-        def all_of(commit: Commit) -> dict[str, T]:
-            lives = commit.lock(left, Lock.WAIT if write else Lock.NONE)
-            return {each: work(commit, lives[each]) for each in left if each in lives}
-
-        left, results = list(ids), dict[str, T | Unprocessable]()
-        while left:
-            try:
-                return results | (self._runtime.command if write else self._runtime.read)(all_of, connection)
-            except Unprocessable as fault:
-                left.remove(fault.instance_id)
-                results[fault.instance_id] = fault
-        return results
-
     def _batches(
         self, statuses: Iterable[Status], workflow: str | None, connection: Connection | None
     ) -> Iterator[list[InstanceRow]]:
@@ -231,8 +198,6 @@ def _rewritten(
     except Exception as error:
         cause = masker(live.definition, live.state).text(str(error))
         return Failure((shorten(f"rewrite raised {type(error).__name__}: {cause}"),))
-    return (
-        Failure(("rewrite returned None; it must return the variables",))
-        if context is None
-        else Success(context)
-    )
+    if context is None:
+        return Failure(("rewrite returned None; it must return the variables",))
+    return Success(context)

@@ -53,9 +53,8 @@ class WorklistQueries(Queries):
     def open_entry_ids(self, instance_ids: Sequence[str]) -> dict[str, list[str]]:
         """By instance, oldest first."""
         found: dict[str, list[str]] = {}
-        for row in sorted(
-            self._in(ENTRIES).find(Is("instance_id", "in", instance_ids), _IS_OPEN), key=_position_of
-        ):
+        rows = self._in(ENTRIES).find(Is("instance_id", "in", instance_ids), _IS_OPEN)
+        for row in sorted(rows, key=_position_of):
             found.setdefault(row.instance_id, []).append(row.id)
         return found
 
@@ -89,9 +88,8 @@ class WorklistQueries(Queries):
         self, roles: Collection[str] | None, *by: EntryColumn
     ) -> Counter[tuple[Cell, ...]]:
         groups: Counter[tuple[Cell, ...]] = Counter()
-        for (owner, deputy, *key), count in (
-            self._in(ENTRIES).count(_IS_OPEN, by=["owner", "deputy", *by]).items()
-        ):
+        counted = self._in(ENTRIES).count(_IS_OPEN, by=["owner", "deputy", *by])
+        for (owner, deputy, *key), count in counted.items():
             if roles is None or not owner or owner in roles or deputy in roles:
                 groups[tuple(key)] += count
         return groups

@@ -7,7 +7,7 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from wfcore import Definition, Limits, parse
-from wfcore.problems import did_you_mean
+from wfcore.problems import did_you_mean, unwrapped
 from wfcore.scheduling import schedule_for
 from wfcore.values.times import Micros, to_datetime
 from wfcore_adapters.engine.repository import Repository
@@ -64,9 +64,10 @@ class Catalog:
             known = repo.workflows(limit=200)
             hint = did_you_mean(str(workflow), known) or ("" if known else "; nothing is deployed yet")
             raise NotFound(f"there is no workflow {workflow!r}{hint}")
-        if not is_successful(found := self.version(repo, version)):
-            raise ConfigurationError(f"the workflow {workflow!r} cannot be used: {found.failure()}")
-        return found.unwrap()
+        found = self.version(repo, version)
+        return unwrapped(
+            found, lambda why: ConfigurationError(f"the workflow {workflow!r} cannot be used: {why}")
+        )
 
     def own_file(self, repo: Repository, workflow: str) -> Definition | None:
         replacements = self._maybe_deployed.get(workflow)

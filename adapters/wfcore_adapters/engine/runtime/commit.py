@@ -6,13 +6,15 @@ locks in key order. Workers skip a locked instance, and queue briefly only for o
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 
 from attrs import evolve
 from returns.pipeline import is_successful
 
-from wfcore import Definition, Event, Outcome, Record, State, Transition, step
+from wfcore import Definition, Event, Kind, Outcome, Record, State, Transition, step
 from wfcore.codec import Stored, dump_record, has_parts, join, names_one_state, split
 from wfcore.hosting import keep, late_result
+from wfcore.problems import unwrapped
 from wfcore.values.times import SECOND, Micros, to_datetime
 from wfcore_adapters.engine.repository import InstanceRow, Repository
 from wfcore_adapters.engine.repository.controls import DeadLetter
@@ -37,10 +39,7 @@ class Overtaken(Unprocessable):
 
 
 def _decoded(row: InstanceRow, parts: Mapping[str, str]) -> Stored:
-    joined = join(row.head, parts)
-    if not is_successful(joined):
-        raise Unprocessable(row.id, str(joined.failure()))
-    return joined.unwrap()
+    return unwrapped(join(row.head, parts), lambda problem: Unprocessable(row.id, str(problem)))
 
 
 class Commit:
@@ -57,19 +56,19 @@ class Commit:
         self.written: list[tuple[int, str, Stored]] = []
         self.logged: list[tuple[State, list[Record]]] = []
         self._cache = shared.cache.get()
-        self._open: dict[str, Live] = {}
+        self.opened: dict[str, Live] = {}
 
     # Opening
 
     def lock(self, instance_ids: Iterable[str], lock: Lock) -> dict[str, Live]:
         """Those of the instances that exist and, under `Lock.SKIP`, are free. It may hold others as well."""
-        missing = {instance_id for instance_id in instance_ids if instance_id not in self._open}
+        missing = {instance_id for instance_id in instance_ids if instance_id not in self.opened}
         for row in self.repo.instances(list(missing), lock):
             self.open(row)
-        return self._open
+        return self.opened
 
     def one(self, instance_id: str, lock: Lock = Lock.WAIT) -> Live:
-        if live := self._open.get(instance_id):
+        if live := self.opened.get(instance_id):
             return live
         if (row := self.repo.instance(instance_id, lock)) is None:
             raise no_instance(instance_id)
@@ -81,15 +80,12 @@ class Commit:
         # It is being written again and again, so its lock will soon be free.
         return self.one(instance_id)
 
-    def has_opened(self, instance_id: str) -> bool:
-        return instance_id in self._open
-
     def open(self, row: InstanceRow) -> Live:
         """Raises `Unprocessable` if its definition or state cannot be read."""
-        if row.id not in self._open:
+        if row.id not in self.opened:
             definition, stored = self.definition_of(row), self._cached_as(row) or self._decode(row)
-            self._open[row.id] = Live(row, definition, stored, stored.state, [])
-        return self._open[row.id]
+            self.opened[row.id] = Live(row, definition, stored, stored.state, [])
+        return self.opened[row.id]
 
     def create(self, definition: Definition, state: State, ref: str | None, origin: Origin) -> Live:
         names = (state.id, definition.id, definition.version, ref)
@@ -98,20 +94,17 @@ class Commit:
 
     def replace(self, row: InstanceRow, definition: Definition, state: State) -> Live:
         """Opens the row with this state, whatever it has stored."""
-        live = self._open[row.id] = Live(row, definition, None, state, [])
+        live = self.opened[row.id] = Live(row, definition, None, state, [])
         return live
 
     def definition_of(self, row: InstanceRow) -> Definition:
-        catalog = self.shared.catalog
-        if row.version not in catalog.loaded and not is_successful(
-            found := catalog.version(self.repo, row.version)
-        ):
-            raise Unprocessable(row.id, found.failure())
-        return catalog.loaded[row.version]
+        if definition := self.shared.catalog.loaded.get(row.version):
+            return definition
+        return unwrapped(self.shared.catalog.version(self.repo, row.version), partial(Unprocessable, row.id))
 
     def state_reader(self, row: InstanceRow) -> Callable[[], State]:
         """Fetches the row's state now, and gives the way to decode it after the transaction."""
-        live = self._open.get(row.id)
+        live = self.opened.get(row.id)
         if known := live.stored if live and live.row == row else self._cached_as(row):
             return lambda: known.state
         found = self.repo.parts(row.id) if has_parts(row.head) else []
@@ -153,6 +146,9 @@ class Commit:
         if transition.effects:
             self.outbox.take(live, transition.effects)
 
+    def note(self, live: Live, text: str, actor: str | None) -> None:
+        live.history.append(Record(self.now, Kind.NOTE, text, actor=actor))
+
     def add_late_result(self, live: Live, task: str, outcome: Outcome) -> None:
         line = late_result(live.definition, live.state, task, outcome, self.now)
         live.history.append(line)
@@ -164,7 +160,7 @@ class Commit:
     def flush(self, *, wake_workers: bool = True) -> None:
         """Writes everything since the last flush, and lets go of the instances."""
         revisions: list[Revision] = []
-        for live in self._open.values():
+        for live in self.opened.values():
             row, state, stored, wake_at = live.row, live.state, live.stored, live.state.planned
             head = row.head
             texts: dict[str, str] = {}
@@ -181,7 +177,7 @@ class Commit:
                 self.logged.append((state, live.history))
             if wake_at is not None and (self.soonest_wake is None or wake_at < self.soonest_wake):
                 self.soonest_wake = wake_at
-        self._open = {}
+        self.opened = {}
         self.outbox.flush()  # It may have to read, which would send the other writes off in a round trip of their own.
         self.repo.write_revisions(revisions, self.time)
         due_soon = self.soonest_wake is not None and self.soonest_wake < self.time + _SOON
@@ -200,7 +196,7 @@ class Commit:
         )
         repo.stop_waking(instance_id)
         repo.move_jobs(
-            [(instance_id, job.id) for job in repo.jobs_of(instance_id) if job.lane and not is_notice(job)],
+            [job.key for job in repo.jobs_of(instance_id) if job.lane and not is_notice(job)],
             None,
         )
         repo.remove_jobs({(instance_id, outcome.id) for outcome in fault.outcomes})

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import define, evolve
-from returns.pipeline import is_successful
 
 from wfcore import Kind
 from wfcore.hosting import printable
+from wfcore.problems import unwrapped
 from wfcore.scheduling import QueueState
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.repository.controls import DAMAGED_QUEUE
@@ -89,9 +89,7 @@ class Runtime(Shared):
             return commit, work(commit)
 
         result = self.store.transact(within, write=write, connection=connection)
-        if not is_successful(result):
-            raise StoreFailed(result.failure())
-        commit, value = result.unwrap()
+        commit, value = unwrapped(result, StoreFailed)
         if connection is None:
             self.committed(commit)
         elif (

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from returns.pipeline import is_successful
 from returns.result import Result, Success
@@ -20,9 +20,8 @@ def read_definitions(sources: Source | Iterable[Source], limits: Limits) -> dict
     found: dict[str, Definition] = {}
     places: dict[str, str] = {}
     problems: list[tuple[str | None, Problem]] = []
-    for source in (
-        sources if isinstance(sources, Iterable) and not isinstance(sources, str | bytes) else [sources]
-    ):
+    is_many = isinstance(sources, Iterable) and not isinstance(sources, str | bytes)
+    for source in cast(Iterable[Source], sources if is_many else [sources]):
         try:
             for place, parsed in _read(source, limits):
                 if not is_successful(parsed):

@@ -2,14 +2,16 @@
 
 import threading
 from collections import OrderedDict
-from typing import NamedTuple
+
+from attrs import define
 
 from wfcore.codec import Stored
 
 _BYTES_PER_ROW = 200
 
 
-class Cached(NamedTuple):
+@define
+class Cached:
     revision: int
     head: str
     stored: Stored

@@ -154,8 +154,8 @@ class Claims:
         limit = wanted + len(seen)
         if lane.notice:
             found = commit.repo.waiting_jobs(name, limit, Lock.SKIP, ready_by=commit.time)
-            rows = [row for row in found if (row.instance_id, row.id) not in seen][:wanted]
-            seen.update((row.instance_id, row.id) for row in rows)
+            rows = [row for row in found if row.key not in seen][:wanted]
+            seen.update(row.key for row in rows)
             found_notices = filter(None, (notices.read(commit, row) for row in rows))
             claimed = [
                 ClaimedJob((each.instance_id, each.id), each, None, lane.target, lane.risk)
@@ -168,10 +168,10 @@ class Claims:
         # The first jobs may belong to an instance that someone else has locked; those behind must not wait.
         while len(claimed) < wanted and limit <= most:
             found = commit.repo.waiting_jobs(name, limit, Lock.SKIP)
-            rows = [row for row in found if (row.instance_id, row.id) not in seen]
+            rows = [row for row in found if row.key not in seen]
             lives = commit.lock([row.instance_id for row in rows], Lock.SKIP)
             rows = [row for row in rows if row.instance_id in lives][: wanted - len(claimed)]
-            seen.update((row.instance_id, row.id) for row in rows)
+            seen.update(row.key for row in rows)
             actions = [(lives[row.instance_id], self._accepted_action(commit, row)) for row in rows]
             chosen = [(live, action, lane.target, lane.risk) for live, action in actions if action]
             claimed += self._begin(commit, chosen)
@@ -185,7 +185,7 @@ class Claims:
         action = action_of(row)
         if all(map(self._accepts, calls_of(action))):
             return action
-        commit.repo.move_jobs([(row.instance_id, row.id)], lane_of(action, row.instance_id, wide=False))
+        commit.repo.move_jobs([row.key], lane_of(action, row.instance_id, wide=False))
         return None
 
     def _begin(self, commit: Commit, chosen: list[_Candidate]) -> list[ClaimedJob]:

@@ -104,7 +104,7 @@ class Coordinator:
 
     def _survey(self, commit: Commit) -> None:
         self.time = commit.time
-        times = {kind: at for kind in due_work.DUE_WORK if (at := kind.next_at(commit, self.id)) is not None}
+        times = {kind: at for kind in due_work.DUE_WORK if (at := kind.next_at(commit)) is not None}
         self._due = [kind for kind, at in times.items() if at <= commit.time]
         later = [at for at in times.values() if at > commit.time]
         later += self.leases.survey(commit) + self.claims.survey(commit.repo, commit.time)
@@ -166,7 +166,7 @@ class Coordinator:
             self.process.forget(worker_id)
         if due_work.DEADLINES in self._due and self.leases.shields_a_deadline(commit):
             self._due.remove(due_work.DEADLINES)
-        amounts = {kind: kind.do(commit, self.id) for kind in self._due}
+        amounts = {kind: kind.do(commit) for kind in self._due}
         self._due = [kind for kind, amount in amounts.items() if amount >= due_work.BATCH]
         return bool(revoked) or any(amounts.values())
 
@@ -178,7 +178,7 @@ class Coordinator:
 
         def look(commit: Commit) -> tuple[WorkerRow, set[JobKey]]:
             self.time, own = commit.time, commit.repo.lock_worker(otherwise=self._row(commit, 0))
-            return own, {(row.instance_id, row.id) for row in commit.repo.jobs_held_by([self.id])}
+            return own, {row.key for row in commit.repo.jobs_held_by([self.id])}
 
         own, held = self._runtime.attempt(look)
         self._in_doubt = None

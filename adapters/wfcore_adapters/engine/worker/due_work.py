@@ -24,19 +24,19 @@ BATCH = 64
 
 
 class DueWork(NamedTuple):
-    next_at: Callable[[Commit, str], Micros | None]
-    do: Callable[[Commit, str], int]
+    next_at: Callable[[Commit], Micros | None]
+    do: Callable[[Commit], int]
     """Returns how much it did; `BATCH` means that there may be more."""
 
 
-def _fire_deadlines(commit: Commit, _worker: str) -> int:
+def _fire_deadlines(commit: Commit) -> int:
     rows = commit.repo.lock_due_instances(commit.time, BATCH)
     for row in rows:
         commit.step(commit.open(row))
     return len(rows)
 
 
-def _escalate(commit: Commit, _worker: str) -> int:
+def _escalate(commit: Commit) -> int:
     due = commit.repo.due_entries(commit.time, BATCH)
     # Only the lock is needed, so the entries of an instance that will not decode come up too.
     locked = {row.id for row in commit.repo.instances([row.instance_id for row in due], Lock.SKIP)}
@@ -61,7 +61,7 @@ def _unfinished_runs(commit: Commit, schedule: Schedule) -> tuple[list[str], boo
     rows = [row for row in commit.repo.instances(schedule.runs) if not Status(row.status).finished]
     ids = [row.id for row in rows]
     # One that this commit has opened may just have been set going again, by a late result.
-    if any(row.status == Status.ACTIVE or commit.has_opened(row.id) for row in rows):
+    if any(row.status == Status.ACTIVE or row.id in commit.opened for row in rows):
         return ids, True
     # Opened apart from this commit, which must not write them. One that is locked may be resuming.
     try:
@@ -78,13 +78,13 @@ def _due_timers(commit: Commit, lock: Lock) -> dict[str, Schedule]:
     return {name: each for name, each in due if each and (name in own or not each.from_files)}
 
 
-def _next_timer(commit: Commit, _worker: str) -> Micros | None:
+def _next_timer(commit: Commit) -> Micros | None:
     if any(not _unfinished_runs(commit, each)[1] for each in _due_timers(commit, Lock.NONE).values()):
         return commit.time
     return commit.repo.next_timer_after(commit.time)
 
 
-def _fire_timers(commit: Commit, _worker: str) -> int:
+def _fire_timers(commit: Commit) -> int:
     fired = 0
     for workflow, schedule in _due_timers(commit, Lock.SKIP).items():
         runs, held_up = _unfinished_runs(commit, schedule)
@@ -113,9 +113,9 @@ def _fire_timers(commit: Commit, _worker: str) -> int:
     return fired
 
 
-DEADLINES = DueWork(lambda commit, _: commit.repo.next_wake(), _fire_deadlines)
+DEADLINES = DueWork(lambda commit: commit.repo.next_wake(), _fire_deadlines)
 DUE_WORK = (
     DEADLINES,
     DueWork(_next_timer, _fire_timers),
-    DueWork(lambda commit, _: commit.repo.next_escalation(), _escalate),
+    DueWork(lambda commit: commit.repo.next_escalation(), _escalate),
 )

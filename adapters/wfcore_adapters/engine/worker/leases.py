@@ -81,7 +81,7 @@ def _revoke(commit: Commit, job: JobRow) -> bool:
     try:
         if live := commit.lock([job.instance_id], Lock.SKIP).get(job.instance_id):
             commit.step(live, [outcome])
-            commit.outbox.finish_job((job.instance_id, job.id))
+            commit.outbox.finish_job(job.key)
     except Unprocessable as fault:
         fault.outcomes = [outcome]
         raise

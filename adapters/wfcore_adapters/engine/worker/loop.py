@@ -206,10 +206,9 @@ class Worker:
                 self._inbox.put(JobReport(job, not_begun(job, "the worker could not start a thread")))
             self._capacity = len(self._jobs.running) - len(refused)
             self._short_of_threads_until = now + _THREAD_SHORTAGE_SECONDS
+        # Quick handlers get their turn now, or their outcomes would keep missing the others' commit.
         if len(self._jobs.running) > 1:
-            sleep(
-                0
-            )  # Quick handlers get their turn now, or their outcomes would keep missing the others' commit.
+            sleep(0)
 
     # Waiting and ending
 

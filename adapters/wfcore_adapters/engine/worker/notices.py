@@ -20,7 +20,7 @@ def read(commit: Commit, job: JobRow) -> Notice | None:
     """One that is damaged becomes a dead letter."""
     notice = readable(job.body, Notice)
     if notice is None:
-        _set_aside(commit, (job.instance_id, job.id), "the stored notice cannot be read")
+        _set_aside(commit, job.key, "the stored notice cannot be read")
     return notice
 
 

@@ -24,9 +24,9 @@ def record(commit: Commit, reports: Sequence[JobReport]) -> tuple[list[JobReport
         if isinstance(job.work, Notice):
             notices.record(commit, job.key, job.work, report.outcome)
         elif (
-            job.work.queue
+            (queue := job.work.queue)
             and _pause_asked(report.outcome)
-            and commit.repo.lock_queue_if_free(job.work.queue) is None
+            and not commit.repo.lock_queue_if_free(queue)
         ):
             deferred.append(report)
         else:

@@ -30,6 +30,7 @@ class Process:
         self.claiming: dict[str, Set[Risk]] = {}
         self.awaited: dict[str, Risk] = {}
         """The suspects whose turn is next."""
+        self.has_met_suspects = False
 
     def forget(self, worker_id: str) -> None:
         with self.lock:
@@ -56,6 +57,11 @@ class Turns:
         """What may be claimed now. If it is `claiming`, the others reckon with all of that until it `holds`."""
         process = self._process
         with process.lock:
+            process.has_met_suspects |= not waiting <= ORDINARY
+            if not process.has_met_suspects:
+                if claiming:
+                    process.claiming[self._id] = ORDINARY
+                return ORDINARY
             jobs = [job for own in (process.held | {self._id: held}).values() for job in own]
             present = {job.risk for job in jobs}
             present.update(*(risks for worker, risks in process.claiming.items() if worker != self._id))

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from wfcore import Lost
 from wfcore.hosting import Notice
-from wfcore.values.times import SECOND, Micros, duration_text
+from wfcore.values.times import SECOND, Micros
 from wfcore_adapters.engine.worker.gate import Gate
 from wfcore_adapters.engine.worker.jobs import ClaimedJob, JobReport, too_late
 
@@ -73,5 +73,4 @@ def seconds_allowed(job: ClaimedJob) -> float:
 
 
 def timed_out(job: ClaimedJob) -> Lost:
-    allowed = duration_text(round(seconds_allowed(job) * SECOND))
-    return Lost(job.key[1], "timeout", f"No outcome within {allowed}")
+    return Lost.timed_out(job.key[1], round(seconds_allowed(job) * SECOND))

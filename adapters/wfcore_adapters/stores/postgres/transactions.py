@@ -104,8 +104,14 @@ class OwnTransaction(PostgresTransaction):
         self.holds |= bool(rows)
         if lock is Lock.SKIP and table is INSTANCES:
             most = next((len(test.value) for test in where if test[:2] == ("id", "in")), limit)
-            if len(rows) != most and self._win(self._contested(where, order, descending, limit, rows)):
-                return read()
+            if len(rows) != most:
+                shape, values = split(where)
+                query = statements.select(
+                    self._dialect, table, shape, tuple(order), descending, bool(limit), None
+                )
+                holders = dict(self._query(query, [*values, limit] if limit else values))
+                if self._win(self._contested(holders, rows)):
+                    return read()
         return rows
 
     # Callers
@@ -144,24 +150,12 @@ class OwnTransaction(PostgresTransaction):
 
     # Workers
 
-    def _contested(
-        self,
-        where: Sequence[Is[Any]],
-        order: Sequence[str],
-        descending: bool,
-        limit: int | None,
-        locked: Sequence[tuple[Any, ...]],
-    ) -> list[str]:
+    def _contested(self, holders: dict[str, str], locked: Sequence[tuple[Any, ...]]) -> list[str]:
         """The skipped instances whose lock has changed hands since they were last skipped.
 
         While callers queue for a lock it is never free, so a worker has to queue too. A host's long transaction
         keeps its lock, and so is waited for once at most.
         """
-        shape, values = split(where)
-        query = statements.holders(
-            self._dialect, INSTANCES, shape, tuple(order), descending, limit is not None
-        )
-        holders = dict(self._query(query, values if limit is None else [*values, limit]))
         for row in locked:
             holders.pop(row[0], None)
         earlier = self._contention.holders

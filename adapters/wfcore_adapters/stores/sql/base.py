@@ -47,6 +47,10 @@ class SqlTransaction(ABC):
     @abstractmethod
     def _apply(self, change: Change) -> None: ...
 
+    def _select(self, table: AnyTable, statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+        """Like `_query`, for whole rows of a table."""
+        return self._query(statement, values)
+
     def get(self, table: Table[Row, Any], keys: Sequence[str], lock: Lock = Lock.NONE) -> list[Row]:
         return self.find(table, [Is(table.key[0], "in", keys)], lock=lock) if keys else []
 
@@ -63,11 +67,10 @@ class SqlTransaction(ABC):
         shape, values = split(where)
         if limit is not None:
             values.append(limit)
-        statement = statements.select(
-            self._dialect, table, shape, tuple(order), descending, limit is not None, lock
-        )
+        query = table, shape, tuple(order), descending, limit is not None
+        statement = statements.select(self._dialect, *query, lock)
         make, row = tuple.__new__, table.row  # A third of the time that the row's own constructor takes.
-        return [make(row, cells) for cells in self._query(statement, values)]
+        return [make(row, cells) for cells in self._select(table, statement, values)]
 
     def count(
         self, table: AnyTable, where: Sequence[Is[Any]] = (), *, by: Sequence[str] = ()

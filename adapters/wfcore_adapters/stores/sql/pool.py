@@ -36,7 +36,8 @@ class _Connections(Generic[C]):
     """Those of one process."""
 
     def __init__(self) -> None:
-        self.changed = threading.Condition()
+        self.lock = threading.RLock()
+        self.changed = threading.Condition(self.lock)
         self.idle: list[tuple[float, C]] = []  # Each with the time it came back, the latest last.
         self.lent: dict[C, bool] = {}  # Whether each may be used again.
         self.users: list[int] = []  # A thread's id for each connection that it has or is opening.
@@ -49,7 +50,7 @@ class _Connections(Generic[C]):
         def is_my_turn() -> bool:
             return self.line[0] is ticket and len(self.users) < size and not self.forking
 
-        with self.changed:
+        with self.lock:
             self.line.append(ticket := object())
             try:
                 if not self.changed.wait_for(is_my_turn, WAIT_SECONDS):
@@ -60,7 +61,7 @@ class _Connections(Generic[C]):
                 self.changed.notify_all()
 
     def leave(self) -> None:
-        with self.changed:
+        with self.lock:
             self.users.remove(threading.get_ident())
             self.changed.notify_all()
 
@@ -85,7 +86,7 @@ class _Connections(Generic[C]):
         """Closes each connection that has been idle for that long, until no idle one is left."""
         pause = seconds
         while not stopped.wait(pause):
-            with self.changed:
+            with self.lock:
                 while self.idle and (pause := self.idle[0][0] + seconds - monotonic()) <= 0:
                     self.idle.pop(0)[1].close()
                 if not (self.idle or stopped.is_set()):
@@ -94,7 +95,7 @@ class _Connections(Generic[C]):
 
     def close(self) -> threading.Thread | None:
         """Returns the sweeper, which is about to end."""
-        with self.changed:
+        with self.lock:
             self.close_idle()
             self.lent = dict.fromkeys(self.lent, False)
             if not self.sweeper:
@@ -105,7 +106,7 @@ class _Connections(Generic[C]):
 
     @contextmanager
     def emptied(self) -> Iterator[None]:
-        with self.changed:
+        with self.lock:
             self.forking = True
             self.changed.wait_for(lambda: set(self.users) <= {threading.get_ident()}, FORK_WAIT_SECONDS)
             self.close_idle()
@@ -144,24 +145,28 @@ class ConnectionPool(Generic[C]):
 
     def take(self) -> C:
         own = self._own.get()
-        if self._own.during_fork and any(
-            each.users for each in self._own.by_process.values() if each is not own
-        ):
+        inherited = self._own.by_process.values() if self._own.during_fork else ()
+        if len(inherited) > 1 and any(each.users for each in inherited if each is not own):
             raise Abort("This process was forked during a transaction, so it cannot use the database.")
+        with own.lock:
+            if own.idle and not (own.line or own.forking) and len(own.users) < self._size:
+                own.users.append(threading.get_ident())
+                own.lent[connection := own.idle.pop()[1]] = True
+                return connection
         own.enter(self._size)
         try:
             connection = self._idle_or_new(own)
         except BaseException:
             own.leave()
             raise
-        with own.changed:
+        with own.lock:
             own.lent[connection] = True
         return connection
 
     def _idle_or_new(self, own: _Connections[C]) -> C:
         give_up_at, pause = monotonic() + FULL_SERVER_WAIT_SECONDS, 0.0
         while True:
-            with own.changed:
+            with own.lock:
                 if own.changed.wait_for(lambda: own.idle, pause):
                     return own.idle.pop()[1]
             try:
@@ -173,7 +178,7 @@ class ConnectionPool(Generic[C]):
 
     def give_back(self, connection: C, *, healthy: bool) -> None:
         own = self._own.get()
-        with own.changed:
+        with own.lock:
             if connection not in own.lent:  # It was lent to the parent of this process.
                 return
             if own.lent.pop(connection) and healthy:

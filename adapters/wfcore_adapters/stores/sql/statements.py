@@ -9,7 +9,6 @@ from wfcore_adapters.stores.layout import Conditions, best_index, kinds
 from wfcore_adapters.stores.port import AnyTable, Change, Delete, Insert, Lock, Put, Update
 
 _cached = lru_cache(maxsize=2048)
-_SKIPPING = " FOR UPDATE SKIP LOCKED"
 
 
 class Dialect(NamedTuple):
@@ -94,8 +93,9 @@ def select(
     order: tuple[str, ...],
     descending: bool,
     limited: bool,
-    lock: Lock,
+    lock: Lock | None,
 ) -> str:
+    """With None for `lock`, only the keys, each with the transaction that last locked its row (PostgreSQL)."""
     index, everything = best_index(table, shape, order), _listed(table, table.columns)
     limit = f" LIMIT {dialect.mark}{len(shape) + 1}" * limited
     tests = _tests(dialect, shape)
@@ -110,10 +110,12 @@ def select(
         tests, fixed = _steered(table, index, tests) if has_rival and not dialect.hint else (tests, ())
         return f"SELECT {columns} {_rows(dialect, table, index, tests)}{sorting(*fixed)}{limit}"
 
+    if lock is None:
+        return page(f"{_listed(table, table.key)}, xmax::text", tests)
     if not dialect.locks_rows:
         return page(everything, tests)
     if lock is Lock.SKIP:
-        return f"{page(everything, tests)}{_SKIPPING}"
+        return f"{page(everything, tests)} FOR UPDATE SKIP LOCKED"
     if lock is Lock.WAIT:
         # Locks are taken in key order, whatever order was asked for, so those who wait cannot deadlock.
         key = _listed(table, table.key)
@@ -136,18 +138,10 @@ def select(
     )
 
 
-def holders(
-    dialect: Dialect,
-    table: AnyTable,
-    shape: Conditions,
-    order: tuple[str, ...],
-    descending: bool,
-    limited: bool,
-) -> str:
-    """The keys that `select` would find, each with the transaction that last locked its row (PostgreSQL)."""
-    columns = f"{_listed(table, table.key)}, xmax::text"
-    query = select(dialect, table, shape, order, descending, limited, Lock.SKIP)
-    return query.replace(_listed(table, table.columns), columns, 1).removesuffix(_SKIPPING)
+@_cached
+def as_one_cell(table: AnyTable, query: str) -> str:
+    """The rows of a `select` as one JSON array (SQLite)."""
+    return f"SELECT json_group_array(json_array({_listed(table, table.columns)})) FROM ({query})"
 
 
 def _array(table: AnyTable, column: str, value: str) -> str:
@@ -183,7 +177,7 @@ def distinct(dialect: Dialect, table: AnyTable, column: str) -> str:
 
 @_cached
 def add(dialect: Dialect, table: AnyTable) -> str:
-    return f"{_write(dialect, Insert, table, table.columns, False)} ON CONFLICT DO NOTHING"
+    return f"{_write(dialect, Insert, table, table.columns, False, 1)} ON CONFLICT DO NOTHING"
 
 
 def columns_of(change: Change) -> tuple[str, ...]:
@@ -193,35 +187,39 @@ def columns_of(change: Change) -> tuple[str, ...]:
     return tuple(change.columns) if isinstance(change, Delete) else change.table.columns
 
 
-def write(dialect: Dialect, change: Change, *, arrays: bool = False) -> str:
-    """Takes one row of the change as its parameters; with `arrays` (PostgreSQL), all rows, by column."""
+def write(dialect: Dialect, change: Change, *, arrays: bool = False, rows: int = 1) -> str:
+    """Takes the cells of that many `rows` (SQLite) as its parameters; with `arrays` (PostgreSQL), all, by column."""
     kind: type = type(change)
-    return _write(dialect, kind, change.table, columns_of(change), arrays)
+    return _write(dialect, kind, change.table, columns_of(change), arrays, rows)
 
 
 @_cached
-def _write(dialect: Dialect, kind: type, table: AnyTable, columns: tuple[str, ...], arrays: bool) -> str:
+def _write(
+    dialect: Dialect, kind: type, table: AnyTable, columns: tuple[str, ...], arrays: bool, count: int
+) -> str:
     target, names, width = dialect.prefix + table.name, _names(table, columns), len(table.key)
-    cells = [f"{dialect.mark}{number}" for number in range(1, len(columns) + 1)]
-    first_test, given = "{} = {}", ""
+    numbers = range(1, len(columns) + 1)
+    cells, first_test, given = [f"{dialect.mark}{number}" for number in numbers], "{} = {}", ""
+    rows = f"VALUES ({', '.join(cells)})"
     if arrays:
         lists = ", ".join(_array(table, column, cell) for column, cell in zip(columns, cells, strict=True))
-        cells = [f"given{number}" for number in range(len(columns))]
+        cells = [f"given{number}" for number in numbers]
         given = f"unnest({lists}) AS given({', '.join(cells)})"
         # Unlike `=`, this can be joined only by looking each row up, however small the table once was.
-        first_test = "{} = ANY(ARRAY[{}])"
+        rows, first_test = f"SELECT * FROM {given}", "{} = ANY(ARRAY[{}])"
+    elif count > 1:
+        rows = "VALUES " + ", ".join([f"({', '.join('?' * len(columns))})"] * count)
+        cells, given = [f"given.column{number}" for number in numbers], f"({rows}) AS given"
     equations = [f"{name} = {cell}" for name, cell in zip(names, cells, strict=True)]
     tests = [first_test.format(names[0], cells[0]), *equations[1:]]
+    if kind is Delete and count > 1:
+        return f"DELETE FROM {target} WHERE ({', '.join(names)}) IN (SELECT * FROM {given})"
     if kind is Delete:
         return f"DELETE FROM {target}{given and ' USING '}{given} WHERE {' AND '.join(tests)}"
     if kind is Update:
         sets = ", ".join(equations[width:])
         return f"UPDATE {target} SET {sets}{given and ' FROM '}{given} WHERE {' AND '.join(tests[:width])}"
-    rows = f"SELECT * FROM {given}" if arrays else f"VALUES ({', '.join(cells)})"
-    statement = f"INSERT INTO {target} ({', '.join(names)}) {rows}"
-    if kind is Put:
-        sets = ", ".join(f"{name} = excluded.{name}" for name in names[width:])
-        statement += (
-            f" ON CONFLICT ({', '.join(names[:width])}) DO {f'UPDATE SET {sets}' if sets else 'NOTHING'}"
-        )
-    return statement
+    insert = f"INSERT INTO {target} ({', '.join(names)}) {rows}"
+    sets = ", ".join(f"{name} = excluded.{name}" for name in names[width:])
+    action = f"UPDATE SET {sets}" if sets else "NOTHING"
+    return f"{insert} ON CONFLICT ({', '.join(names[:width])}) DO {action}" if kind is Put else insert

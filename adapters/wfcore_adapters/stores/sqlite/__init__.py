@@ -12,12 +12,12 @@ from itertools import chain
 from typing import Any
 
 from wfcore_adapters.stores.common import Abort, Listeners
-from wfcore_adapters.stores.port import Cell, Change, Transaction
+from wfcore_adapters.stores.port import AnyTable, Cell, Change, Transaction
 from wfcore_adapters.stores.sql import schema, statements
 from wfcore_adapters.stores.sql.base import SqlStore, SqlTransaction
 from wfcore_adapters.stores.sql.hosts import wrong_kind
 from wfcore_adapters.stores.sql.pool import ConnectionPool
-from wfcore_adapters.stores.sqlite import bulk, library
+from wfcore_adapters.stores.sqlite import library
 from wfcore_adapters.stores.sqlite.interpreter import SHORT_TURNS
 from wfcore_adapters.stores.sqlite.locks import PATIENCE_SECONDS, Turnstile, is_busy, when_free
 
@@ -33,6 +33,10 @@ DIALECT = statements.Dialect(
     busy="",
     fence="--",
 )
+# sqlite3 lets go of the interpreter lock for each row and each cell, so rows travel together. That costs more work.
+# A process that began its last write so recently is short of no turns, and does without.
+_QUICK_SECONDS = 0.03
+_MOST_ROWS = 64 if sqlite3.sqlite_version_info >= (3, 33) else 1  # That brought UPDATE FROM.
 _NO_TURNSTILE = Turnstile(None)
 _FAULTS = (sqlite3.Error, OSError, OverflowError, UnicodeEncodeError)
 _ALL_ROLLED_BACK = (
@@ -84,7 +88,7 @@ class _Session:
             raise _failure(self._path, error) from error
 
     def shorten_log(self) -> None:
-        if library.log_is_long(self.file):
+        if self.turnstile.log_size() > library.LOG_BYTES:
             self.lock()
             library.checkpoint(self.file)
             self.query("ROLLBACK")  # Only a transaction that begins after the checkpoint starts the log anew.
@@ -181,29 +185,27 @@ class _Transaction(SqlTransaction):
         return time.time_ns() // 1000
 
     def _query(self, statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
-        values = [_json_list(v) if type(v) is list else v for v in values]
-        if self._may_be_crowded() and (packed := bulk.as_one_cell(statement)):
+        return self._session.query(statement, [_json_list(v) if type(v) is list else v for v in values])
+
+    def _select(self, table: AnyTable, statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+        if self._may_be_crowded():
             try:
-                return list(json.loads(self._session.query(packed, values)[0][0]))
+                return list(json.loads(self._query(statements.as_one_cell(table, statement), values)[0][0]))
             except Abort as error:  # JSON cannot hold the bytes of a damaged cell, or a gigabyte.
                 if getattr(error.__cause__, "sqlite_errorcode", 0) not in _NOT_AS_JSON:
                     raise
-        return self._session.query(statement, values)
+        return self._query(statement, values)
 
     def _insert(self, statement: str, row: Sequence[Cell]) -> bool:
         return self._session.repeat(statement, [row]) == 1
 
     def _apply(self, change: Change) -> None:
-        single = statements.write(DIALECT, change)
-        if not self._may_be_crowded():
-            self._session.repeat(single, change.rows)
+        if len(change.rows) == 1 or not self._may_be_crowded():
+            self._session.repeat(statements.write(DIALECT, change), change.rows)
             return
-        kind: type = type(change)
-        for first in range(0, len(change.rows), bulk.MOST_ROWS):
-            rows, statement = change.rows[first : first + bulk.MOST_ROWS], single
-            if len(rows) > 1:
-                statement = bulk.for_rows(single, kind, statements.columns_of(change), len(rows))
-            self._session.repeat(statement, [list(chain.from_iterable(rows))])
+        for first in range(0, len(change.rows), _MOST_ROWS):
+            rows = change.rows[first : first + _MOST_ROWS]
+            self._session.repeat(statements.write(DIALECT, change, rows=len(rows)), [[*chain(*rows)]])
 
 
 class SqliteStore(SqlStore):
@@ -241,7 +243,7 @@ class SqliteStore(SqlStore):
         finally:
             self._pool.give_back(session, healthy=not session.connection.in_transaction)
         if write:
-            self._quick_until = began + bulk.QUICK_SECONDS
+            self._quick_until = began + _QUICK_SECONDS
         if transaction.wakes:
             self._listeners.call()
 

@@ -5,7 +5,6 @@ SQLite's automatic checkpoints run after the write lock is let go, which is when
 they are switched off, and a writer has one made while it holds that lock.
 """
 
-import os
 import sqlite3
 from contextlib import closing, suppress
 from functools import cache
@@ -38,18 +37,6 @@ def check() -> None:
             f"wfcore needs SQLite {'.'.join(map(str, OLDEST))} or later, with its JSON functions. This Python has "
             f"{sqlite3.sqlite_version}{'' if _has_json() else ', without them'}."
         )
-
-
-def log_is_long(database: str) -> bool:
-    """Not by `stat`: after that, Linux gives the file a new time with the next write, which slows its sync."""
-    try:
-        log = os.open(f"{database}-wal", os.O_RDONLY)
-    except OSError:
-        return False
-    try:
-        return os.lseek(log, 0, os.SEEK_END) > LOG_BYTES
-    finally:
-        os.close(log)
 
 
 def checkpoint(database: str) -> None:

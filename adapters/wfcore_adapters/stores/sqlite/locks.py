@@ -29,11 +29,15 @@ class Turnstile:
 
     def __init__(self, database: str | None) -> None:
         self._file: int | None = None
-        if database and sys.platform != "win32" and os.path.exists(log := f"{database}-wal"):
+        if database and os.path.exists(log := f"{database}-wal"):
             self._file = os.open(log, os.O_RDONLY)
 
+    def log_size(self) -> int:
+        """Not by `stat`: after that, Linux gives the file a new time with the next write, which slows its sync."""
+        return 0 if self._file is None else os.lseek(self._file, 0, os.SEEK_END)
+
     def enter(self) -> bool:
-        if self._file is not None:
+        if sys.platform != "win32" and self._file is not None:
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -41,7 +45,7 @@ class Turnstile:
         return True
 
     def leave(self) -> None:
-        if self._file is not None:
+        if sys.platform != "win32" and self._file is not None:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def close(self) -> None:
