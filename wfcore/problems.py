@@ -7,8 +7,7 @@ from itertools import islice
 from typing import TypeVar
 
 from attrs import frozen
-from returns.pipeline import is_successful
-from returns.result import Result
+from returns.result import Failure, Result
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -52,7 +51,7 @@ class Refused(WfcoreError):
 
 def unwrapped(result: Result[T, E], error: Callable[[E], Exception]) -> T:
     """For where a layer that gives results meets one that raises."""
-    if not is_successful(result):
+    if isinstance(result, Failure):
         raise error(result.failure())
     return result.unwrap()
 

@@ -243,16 +243,13 @@ class Frame:
 
 
 _fields_of = attrgetter(*(each.name for each in fields(Frame)))
+_due, _begun = attrgetter("due"), attrgetter("timeout_at")
 
 
 def frame_of(effect_id: str) -> int:
     """The frame that an effect's id names; 0, which no frame has, for an id that is not ours."""
     number = effect_id.partition(".")[0]
     return int(number) if number.isdecimal() and len(number) < 19 else 0
-
-
-def planned_time(frame: Frame) -> Micros | None:
-    return frame.due
 
 
 def next_deadline(frame: Frame) -> Micros | None:
@@ -263,10 +260,6 @@ def next_deadline(frame: Frame) -> Micros | None:
 
 def _busy(frame: Frame) -> int | None:
     return None if frame.live or frame.phase is Phase.ERROR else 0
-
-
-def _begun(frame: Frame) -> int | None:
-    return frame.timeout_at
 
 
 @frozen
@@ -299,7 +292,7 @@ class State:
     def planned(self) -> Micros | None:
         if self.agenda:
             return self.clock
-        soonest = self.frames.least(planned_time)
+        soonest = self.frames.least(_due)
         return soonest[0] if soonest else None
 
     @property

@@ -70,7 +70,8 @@ def set_aside(run: Run, frame: Frame, task: Task) -> None:
     present, names = run.scopes(frame)[0], task.outputs
     if owners := run.peek(frame.scope or ROOT).output_of:
         names += tuple(name for name, owner in owners.items() if owner == task.id)
-    if earlier := {name: present[name] for name in names if name in present}:
+    if not present.keys().isdisjoint(names):
+        earlier = {name: present[name] for name in names if name in present}
         attempts = frame.attempts or NO_ATTEMPTS
         frame.attempts = evolve(attempts, earlier=(attempts.earlier or {}) | earlier)
         run.forget(frame, earlier)

@@ -141,7 +141,7 @@ def step(definition: Definition, state: State, now: datetime, events: Iterable[E
     new = run.freeze()
     planned = new.planned
     # A plan that has come due is used up, so the same time again is a new plan.
-    if planned is not None and (planned != state.planned or planned <= run.time):
+    if planned is not None and (planned <= run.time or planned != state.planned):
         run.effects.append(ScheduleResume(to_datetime(planned)))
     return Transition(new, tuple(run.effects), tuple(run.history), tuple(refused))
 

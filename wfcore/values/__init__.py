@@ -28,6 +28,7 @@ MAX_DIGITS = 4000
 _INTEGER_BOUND = 10**MAX_DIGITS
 _LEAST_INTEGER = -_INTEGER_BOUND
 _CONTAINERS = (dict, list, tuple, Mapping)
+_NESTING = frozenset({dict, list})
 
 
 class BadValue(ValueError):
@@ -127,8 +128,10 @@ def field_names(kind: Any) -> list[str]:
 def copy_of(value: Value) -> Value:
     """For a value that leaves the core, so that nobody can change a state or a definition through it."""
     if type(value) is dict:
-        return {key: copy_of(member) for key, member in value.items()}
-    return [copy_of(element) for element in value] if type(value) is list else value
+        return {key: copy_of(each) if type(each) in _NESTING else each for key, each in value.items()}
+    if type(value) is list:
+        return [copy_of(each) if type(each) in _NESTING else each for each in value]
+    return value
 
 
 def size_of(value: Value, limits: Limits = DEFAULT_LIMITS) -> int:

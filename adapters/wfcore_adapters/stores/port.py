@@ -5,7 +5,8 @@ without NUL, ordered by code point), a 64-bit integer, or None.
 """
 
 from collections.abc import Callable, Sequence
-from enum import Enum
+from enum import StrEnum
+from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from attrs import frozen
@@ -31,7 +32,7 @@ class Table(Generic[Row, Column]):
     key: tuple[Column, ...]
     indexes: tuple[tuple[Column, ...], ...] = ()
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(self.row.__annotations__)
 
@@ -50,7 +51,7 @@ class Is(NamedTuple, Generic[Column]):
     value: Any
 
 
-class Lock(Enum):
+class Lock(StrEnum):
     """What a read does about rows, in a store where writers run side by side. Locks last until the end."""
 
     NONE = "none"

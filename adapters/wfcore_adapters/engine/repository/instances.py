@@ -54,7 +54,7 @@ class InstanceQueries(Queries):
         return self._in(INSTANCES).one(instance_id, lock)
 
     def instances(self, ids: Sequence[str], lock: Lock = Lock.NONE) -> list[InstanceRow]:
-        return self._tx.get(INSTANCES, ids, lock) if ids else []
+        return self._tx.get(INSTANCES, ids, lock)
 
     def next_wake(self) -> Micros | None:
         return self._in(INSTANCES).earliest("wake_at")

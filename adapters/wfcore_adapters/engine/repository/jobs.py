@@ -90,15 +90,15 @@ class JobQueries(Queries):
         return self._in(JOBS).find(Is("worker", "in", workers), limit=limit) if workers else []
 
     def write_jobs(self, changes: JobChanges) -> None:
-        jobs = self._in(JOBS)
-        taken = {
-            row[:2] for rows in (changes.new, changes.claimed, changes.carried_on) for row in rows.values()
-        }
-        gone = [key for slot, key in changes.vacated.items() if slot not in taken]
-        self.remove_jobs(gone + [key for key in changes.finished if _slot(key) not in taken])
-        jobs.put(list(changes.new.values()))
-        jobs.update(("lane", "worker"), list(changes.claimed.values()))
-        jobs.update(("id",), list(changes.carried_on.values()))
+        jobs, new, claimed, carried_on = self._in(JOBS), changes.new, changes.claimed, changes.carried_on
+        if changes.finished or len(changes.vacated) > len(carried_on):
+            taken = {row[:2] for rows in (new, claimed, carried_on) for row in rows.values()}
+            gone = [key for slot, key in changes.vacated.items() if slot not in taken]
+            self.remove_jobs(gone + [key for key in changes.finished if _slot(key) not in taken])
+        if new or claimed:
+            jobs.put(list(new.values()))
+            jobs.update(("lane", "worker"), list(claimed.values()))
+        jobs.update(("id",), list(carried_on.values()))
 
     def remove_jobs(self, keys: Collection[JobKey]) -> None:
         """It spares a later job in the same slot."""

@@ -190,20 +190,18 @@ class Claims:
 
     def _begin(self, commit: Commit, chosen: list[_Candidate]) -> list[ClaimedJob]:
         """Tells the core, which refuses an action that it has withdrawn meanwhile."""
-        by_instance: dict[Live, list[_Candidate]] = {}
+        by_instance: dict[Live, dict[str, _Candidate]] = {}
         for each in chosen:
-            by_instance.setdefault(each[0], []).append(each)
+            by_instance.setdefault(each[0], {})[each[1].id] = each
         claimed = []
         for live, own in by_instance.items():
-            refusals = commit.step(live, [Begun(action.id) for _, action, _, _ in own]).refused
-            refused = [refusal.event for refusal in refusals]
-            for _, action, target, risk in own:
-                key = (live.row.id, action.id)
-                if refused and Begun(action.id) in refused:
-                    commit.outbox.finish_job(key)
-                else:
-                    commit.outbox.claim_job(key, self._worker_id)
-                    claimed.append(ClaimedJob(key, action, live.row, target, risk))
+            for refusal in commit.step(live, tuple(map(Begun, own))).refused:
+                assert isinstance(refusal.event, Begun)
+                del own[refusal.event.id]
+                commit.outbox.finish_job((live.row.id, refusal.event.id))
+            for _, action, target, risk in own.values():
+                commit.outbox.claim_job(key := (live.row.id, action.id), self._worker_id)
+                claimed.append(ClaimedJob(key, action, live.row, target, risk))
         return claimed
 
 

@@ -32,9 +32,11 @@ def record(commit: Commit, reports: Sequence[JobReport]) -> tuple[list[JobReport
         else:
             by_instance.setdefault(job.key[0], []).append(report)
     lives = commit.lock(by_instance, Lock.SKIP)
-    absent = [instance_id for instance_id in by_instance if instance_id not in lives]
-    # One that is absent without the lock too has been purged, and has no use for a late result.
-    deferred += [report for row in commit.repo.instances(absent) for report in by_instance[row.id]]
+    if absent := by_instance.keys() - lives.keys():
+        # One that is absent without the lock too has been purged, and has no use for a late result.
+        deferred += [
+            report for row in commit.repo.instances(sorted(absent)) for report in by_instance[row.id]
+        ]
     freed: dict[str, int] = {}
     for instance_id, own in by_instance.items():
         if live := lives.get(instance_id):

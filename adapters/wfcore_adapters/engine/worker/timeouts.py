@@ -28,12 +28,12 @@ class Timeouts:
         actions = 0
         for job in claimed:
             if isinstance(job.work, Notice):
-                allowed = _NOTICE_TIMEOUT
+                allowed = _NOTICE_TIMEOUT.total_seconds()
             else:
-                allowed, actions = job.work.timeout, actions + 1
+                allowed, actions = job.work.timeout.total_seconds(), actions + 1
                 # Its timeout runs from the claim. Begun any later, it would have too little of that left.
-                job.begin_by = claimed_at + allowed.total_seconds() / 2
-            job.timeout_at_monotonic = now + allowed.total_seconds()
+                job.begin_by = claimed_at + allowed / 2
+            job.timeout_at_monotonic = now + allowed
             job.confirmed_at = job.launched_at = now
             self.next_at = min(self.next_at, job.begin_by, job.timeout_at_monotonic)
         self.running.update(claimed)

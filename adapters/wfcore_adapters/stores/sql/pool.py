@@ -63,7 +63,8 @@ class _Connections(Generic[C]):
     def leave(self) -> None:
         with self.lock:
             self.users.remove(threading.get_ident())
-            self.changed.notify_all()
+            if self.users or self.line or self.forking:
+                self.changed.notify_all()
 
     def close_idle(self) -> None:
         while self.idle:
