@@ -1,0 +1,1 @@
+"""Finds a workflow's mistakes before it runs."""

@@ -1,0 +1,106 @@
+"""What a handler's parameter or a declared input takes, and whether a type gives that."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from attrs import Factory, field, frozen
+
+from wfcore.checking.types import ANY, BOOLEANS, NEVER, VALUES, Kind, Kinds, Shape, Type, described, kind_of
+from wfcore.values import Value
+
+
+@frozen(eq=False)
+class ObjectNeed:
+    """`rest` is for the values of all other keys. Without it, those do not matter."""
+
+    fields: Mapping[str, "Need"] = Factory(dict)
+    required: frozenset[str] = frozenset()
+    rest: "Need | None" = None
+
+
+@frozen(eq=False, kw_only=True)
+class Need:
+    """A value of a kind in `takes` counts as fitting, and one in `may_take` fits only now and then."""
+
+    name: str
+    """For messages, such as `list[Line]`."""
+    takes: Kinds
+    may_take: Kinds = frozenset()
+    accepts: Callable[[Value], bool] | None = field(default=None, repr=False)
+    """The conversion itself, which has the last word on a text, an integer or a boolean that is known."""
+    element: "Need | None" = None
+    objects: tuple[ObjectNeed, ...] = ()
+    """An object must fit one of these, if there are any."""
+
+
+ANYTHING = Need(name="anything", takes=VALUES)
+
+
+@frozen(eq=False, kw_only=True)
+class Signature:
+    """What the checker knows of a handler."""
+
+    params: Mapping[str, Need] = Factory(dict)
+    required: frozenset[str] = frozenset()
+    others: Need | None = None
+    """For params of any further name."""
+    steps: tuple[str, ...] = ()
+    """The parameters that receive the `Step`."""
+    result: Type = ANY
+    """The value that it returns, as the context would hold it."""
+
+
+class Misfit(NamedTuple):
+    """`path` leads from the value to the part that does not fit, as in `[].price`."""
+
+    path: str
+    cause: str
+    certain: bool
+
+
+def misfit(given: Type, need: Need, path: str = "") -> Misfit | None:
+    """The first way in which it does not fit. That is `certain` if no value of the type would."""
+    if given.is_unknown or need is ANYTHING:
+        return None
+    verdicts = [
+        each for kind in Kind if kind in given.possible for each in _verdicts(given, kind, need, path)
+    ]
+    found = [verdict for verdict in verdicts if verdict]
+    certain = len(found) == len(verdicts) and all(each.certain for each in found)
+    return found[0]._replace(certain=certain) if found else None
+
+
+def _verdicts(given: Type, kind: Kind, need: Need, path: str) -> Iterator[Misfit | None]:
+    """One for each form that a value of this kind may have."""
+    name = described(frozenset({kind}))
+    known: list[Value] = sorted(each for each in given.literals if kind_of(each) is kind)
+    known += [kind is Kind.TRUE] if kind in BOOLEANS else []
+    known += [given.example] if given.example and kind is Kind.TEXT else []
+    if kind not in need.takes | need.may_take:
+        yield Misfit(path, f"takes {need.name}, not {name}", True)
+    elif known and need.accepts:
+        cause = f"takes {need.name}, not this {name.split()[-1]}"  # The value itself may be sensitive.
+        yield from (None if need.accepts(each) else Misfit(path, cause, True) for each in known)
+    elif kind not in need.takes:
+        yield Misfit(path, f"takes {need.name}, which {name} need not be", False)
+    elif kind is Kind.LIST and need.element:
+        yield misfit(given.element or NEVER, need.element, f"{path}[]")
+    elif kind is Kind.OBJECT and need.objects:
+        for shape in given.shapes:
+            tried = [_object_misfit(shape, each, path) for each in need.objects]
+            yield min(tried, key=lambda found: (found is not None, found and found.certain))
+    else:
+        yield None
+
+
+def _object_misfit(shape: Shape, need: ObjectNeed, path: str) -> Misfit | None:
+    found = []
+    for name in {**need.fields, **shape.fields}:
+        given, wanted = shape.get(name), need.fields.get(name, need.rest)
+        if name in need.required and given.may_be_missing and not given.is_unknown:
+            found.append(Misfit(f"{path}.{name}", "is required", not given.possible))
+        elif wanted and (inner := misfit(given, wanted, f"{path}.{name}")):
+            found.append(inner._replace(certain=inner.certain and not given.may_be_missing))
+    if need.rest and (inner := misfit(shape.rest, need.rest, f"{path}[]")):
+        found.append(inner)
+    return max(found, key=lambda each: each.certain, default=None)
