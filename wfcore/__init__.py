@@ -3,6 +3,7 @@
 Nothing here does I/O, reads a clock or draws a random number. `wfcore_adapters` carries the effects out.
 """
 
+from wfcore.checking import Diagnosis, Host, check
 from wfcore.codec.messages import dump_effect, dump_event, load_effect, load_event
 from wfcore.codec.states import dumps, loads
 from wfcore.definition import Definition, Task, Tasks
@@ -56,12 +57,12 @@ from wfcore.values.limits import Limits
 
 __all__ = [
     "DEFAULT_TIMER_RETRIES", "UNFINISHED", "Action", "Attachment", "Begun", "CallHandler", "CallWebhook",
-    "Cancel", "Cause", "CloseHumanTask", "Complete", "Confirm", "CreateReviewEntry", "Definition", "Discard",
-    "DropAction", "Effect", "Event", "Failed", "Field", "GivenBack", "Header", "Hold", "InstanceFinished",
-    "KeptOutcome", "Kind", "Limits", "Lost", "OpenHumanTask", "Outcome", "Postponed", "Problem", "Problems",
-    "Record", "Refusal", "Refused", "Release", "ReopenHumanTask", "ScheduleResume", "SendMail",
-    "SetVariables", "Signal", "StartWorkflow", "State", "Status", "StatusName", "Succeeded", "Task",
-    "TaskStatus", "Tasks", "Transition", "UpdateReviewEntry", "WfcoreError", "dump_effect", "dump_event",
-    "dumps", "live_tasks", "load_effect", "load_event", "loads", "migrate", "parse", "start", "start_at",
-    "step",
+    "Cancel", "Cause", "CloseHumanTask", "Complete", "Confirm", "CreateReviewEntry", "Definition",
+    "Diagnosis", "Discard", "DropAction", "Effect", "Event", "Failed", "Field", "GivenBack", "Header", "Hold",
+    "Host", "InstanceFinished", "KeptOutcome", "Kind", "Limits", "Lost", "OpenHumanTask", "Outcome",
+    "Postponed", "Problem", "Problems", "Record", "Refusal", "Refused", "Release", "ReopenHumanTask",
+    "ScheduleResume", "SendMail", "SetVariables", "Signal", "StartWorkflow", "State", "Status", "StatusName",
+    "Succeeded", "Task", "TaskStatus", "Tasks", "Transition", "UpdateReviewEntry", "WfcoreError", "check",
+    "dump_effect", "dump_event", "dumps", "live_tasks", "load_effect", "load_event", "loads", "migrate",
+    "parse", "start", "start_at", "step",
 ]  # fmt: skip

@@ -1,11 +1,12 @@
 """A parsed workflow, as frozen data. `parsing` makes it, and `interpreter` runs it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, NoReturn, TypeAlias, TypeVar
 
-from attrs import Factory, field, frozen
+from attrs import field, frozen
 
 from wfcore.expressions import Template
+from wfcore.problems import NOWHERE, Position
 from wfcore.scheduling import Timer
 from wfcore.values.fields import Field
 from wfcore.values.limits import Limits
@@ -43,6 +44,40 @@ class SettingUse(NamedTuple):
     attribute: str
 
 
+class SignalNames(NamedTuple):
+    """All that begin with `start` and end with `end`. Without an `end`, only `start` itself."""
+
+    start: str
+    end: str | None = None
+
+    @classmethod
+    def of(cls, declared: str) -> "SignalNames":
+        start, star, end = declared.partition("*")
+        return cls(start, end if star else None)
+
+    def __str__(self) -> str:
+        return self.start if self.end is None else f"{self.start}*{self.end}"
+
+    def covers(self, other: "SignalNames") -> bool:
+        if self.end is None:
+            return self == other
+        rest = other.start[len(self.start) :] if other.end is None else other.end
+        return other.start.startswith(self.start) and rest.endswith(self.end)
+
+    def meets(self, other: "SignalNames") -> bool:
+        """Whether some name is among both."""
+        if self.end is None or other.end is None:
+            return self.covers(other) or other.covers(self)
+        starts = self.start.startswith(other.start) or other.start.startswith(self.start)
+        return starts and (self.end.endswith(other.end) or other.end.endswith(self.end))
+
+
+class DeclaredSignal(NamedTuple):
+    names: SignalNames
+    payload: Field
+    at: Position
+
+
 class ReviewSettings(NamedTuple):
     """A `<review>` element. What it leaves out comes from the next one further out."""
 
@@ -64,16 +99,18 @@ class Task:
     takes_return: ClassVar[bool] = False
 
     id: str
+    at: Position = field(default=NOWHERE, eq=False, repr=False)
     review: ReviewSettings | None = None
     sensitive: bool = False
     is_check: bool = False
     """Whether it stands in a `<verify>`."""
-    outputs: tuple[str, ...] = field(
-        init=False,
-        default=Factory(
-            lambda task: tuple(f"{task.id}_{each}" for each in task.output_suffixes), takes_self=True
-        ),
-    )
+    into: str | None = None
+    """The one variable that takes all its outputs."""
+    outputs: tuple[str, ...] = field(init=False)
+
+    @outputs.default
+    def _named_after_it(self) -> tuple[str, ...]:
+        return () if self.into else tuple([f"{self.id}_{each}" for each in self.output_suffixes])
 
     @property
     def name(self) -> str:
@@ -95,10 +132,6 @@ class Task:
     def used_on_entry(self) -> Mapping[str, object]:
         """By attribute, what it has already acted on once it is under way, so that a change would have no effect."""
         return {}
-
-    def assigns(self) -> Collection[str]:
-        """The variables that it makes, other than its `outputs`."""
-        return ()
 
     def target(self) -> object:
         """Where its request goes, as far as that is fixed text and so no part of what it renders."""
@@ -127,6 +160,9 @@ class Definition:
     source: bytes = field(eq=False, repr=False)
     limits: Limits = field(repr=False)
     inputs: tuple[Field, ...] = field(eq=False, repr=False)
+    signals: tuple[DeclaredSignal, ...] = field(eq=False, repr=False)
+    awaited: frozenset[SignalNames] = field(eq=False, repr=False)
+    strict: bool = field(eq=False, repr=False)
     sensitive: frozenset[str] = field(eq=False, repr=False)
     fails_on_error: bool = field(eq=False, repr=False)
     timer: Timer | None = field(eq=False, repr=False)
@@ -138,3 +174,9 @@ class Definition:
     setting_uses: tuple[SettingUse, ...] = field(eq=False, repr=False)
     queues: frozenset[str] = field(eq=False, repr=False)
     repeats: bool = field(eq=False, repr=False)
+
+    def payload_of(self, name: str) -> Field | None:
+        """By the declaration of that very name, else the first that covers it."""
+        wanted = SignalNames(name)
+        fitting = [each for each in self.signals if each.names.covers(wanted)]
+        return min(fitting, key=lambda each: each.names != wanted).payload if fitting else None

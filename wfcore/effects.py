@@ -48,6 +48,8 @@ class CallHandler(_Attempt):
     handler: str
     params: Variables
     offered: Variables = Factory(dict)
+    whole: bool = field(default=False, kw_only=True)
+    """Its task has `into`, so the result is one output even if it is an object."""
 
 
 @frozen

@@ -25,6 +25,7 @@ class Kind(StrEnum):
     REVIEW = "review"
     MIGRATED = "migrated"
     NOTE = "note"
+    WARNING = "warning"
 
 
 STANDARD_MESSAGES = {kind: kind.replace("_", " ").capitalize() for kind in Kind} | {

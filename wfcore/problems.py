@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher, get_close_matches
 from heapq import nlargest
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from attrs import frozen
 from returns.result import Failure, Result
@@ -32,6 +32,21 @@ class Problem:
     def at(self, file: str | None) -> str:
         """As editors read it: `file:line:column: message`."""
         return str(self) if file is None else f"{file}:{'' if self.line else ' '}{self}"
+
+
+class Position(NamedTuple):
+    """Of an element's tag. For its text, `text_line` is where that begins."""
+
+    line: int = 1
+    column: int = 1
+    text_line: int = 0
+
+    def problem(self, message: str, line_in_text: int = 0) -> Problem:
+        line = self.text_line + line_in_text if self.text_line else self.line
+        return Problem(message, line, self.column if line == self.line else 1)
+
+
+NOWHERE = Position()
 
 
 class Problems(tuple[Problem, ...]):

@@ -287,6 +287,7 @@ class State:
     signals: PagedTable[KeptSignal] = EMPTY
     signal_ids: PagedTable[tuple[str, ...]] = EMPTY  # In hash buckets.
     held: bool = False  # It is from a backup, so unsafe actions wait for a person.
+    untyped: bool = False  # It began under format 1, when an output could give an input any type.
 
     @property
     def planned(self) -> Micros | None:

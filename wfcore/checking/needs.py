@@ -1,12 +1,28 @@
 """What a handler's parameter or a declared input takes, and whether a type gives that."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from attrs import Factory, field, frozen
 
-from wfcore.checking.types import ANY, BOOLEANS, NEVER, VALUES, Kind, Kinds, Shape, Type, described, kind_of
+from wfcore.checking.types import (
+    ANY,
+    BOOLEANS,
+    NEVER,
+    NUMBERS,
+    TEXTS,
+    VALUES,
+    Kind,
+    Kinds,
+    Shape,
+    Type,
+    described,
+    kind_of,
+)
+from wfcore.problems import did_you_mean
 from wfcore.values import Value
+from wfcore.values.times import parse_duration, parse_time
 
 
 @frozen(eq=False)
@@ -49,6 +65,33 @@ class Signature:
     result: Type = ANY
     """The value that it returns, as the context would hold it."""
 
+    def misfits(self, handler: str, given: Collection[str], offered: Collection[str] = ()) -> list[str]:
+        """Why a task with `<param>`s of these names cannot call it; empty if it can."""
+        unfilled = [name for name in self.params if name not in given and name not in offered]
+        problems = []
+        for name in given:
+            if name in self.steps:
+                problems.append(f"receives the Step as {name!r}, so no param may")
+            elif name not in self.params and self.others is None:
+                problems.append(f"takes no param {name!r}{did_you_mean(name, unfilled)}")
+        problems += [f"needs the param {name!r}" for name in unfilled if name in self.required]
+        return [f"handler {handler!r} {each}" for each in problems]
+
+
+def only(name: str, kinds: Kinds, read: Callable[[Value], object] | None = None) -> Need:
+    """For a place that takes these kinds and, of those, what `read` raises no `ValueError` for."""
+
+    def accepts(value: Value) -> bool:
+        with suppress(ValueError):
+            return read is None or read(value) is not None
+        return False
+
+    return Need(name=name, takes=kinds, accepts=read and accepts)
+
+
+DURATION = only("a duration such as 90 or 5m", TEXTS | NUMBERS, parse_duration)
+INSTANT = only("a time with its offset", TEXTS, parse_time)
+
 
 class Misfit(NamedTuple):
     """`path` leads from the value to the part that does not fit, as in `[].price`."""
@@ -77,12 +120,12 @@ def _verdicts(given: Type, kind: Kind, need: Need, path: str) -> Iterator[Misfit
     known += [kind is Kind.TRUE] if kind in BOOLEANS else []
     known += [given.example] if given.example and kind is Kind.TEXT else []
     if kind not in need.takes | need.may_take:
-        yield Misfit(path, f"takes {need.name}, not {name}", True)
+        yield Misfit(path, f"expected {need.name}, not {name}", True)
     elif known and need.accepts:
-        cause = f"takes {need.name}, not this {name.split()[-1]}"  # The value itself may be sensitive.
+        cause = f"expected {need.name}, not this {name.split()[-1]}"  # The value itself may be sensitive.
         yield from (None if need.accepts(each) else Misfit(path, cause, True) for each in known)
     elif kind not in need.takes:
-        yield Misfit(path, f"takes {need.name}, which {name} need not be", False)
+        yield Misfit(path, f"expected {need.name}, and got {name}", False)
     elif kind is Kind.LIST and need.element:
         yield misfit(given.element or NEVER, need.element, f"{path}[]")
     elif kind is Kind.OBJECT and need.objects:
@@ -97,8 +140,8 @@ def _object_misfit(shape: Shape, need: ObjectNeed, path: str) -> Misfit | None:
     found = []
     for name in {**need.fields, **shape.fields}:
         given, wanted = shape.get(name), need.fields.get(name, need.rest)
-        if name in need.required and given.may_be_missing and not given.is_unknown:
-            found.append(Misfit(f"{path}.{name}", "is required", not given.possible))
+        if name in need.required and given.may_be_missing:
+            found.append(Misfit(f"{path}.{name}", "it is required", not given.possible))
         elif wanted and (inner := misfit(given, wanted, f"{path}.{name}")):
             found.append(inner._replace(certain=inner.certain and not given.may_be_missing))
     if need.rest and (inner := misfit(shape.rest, need.rest, f"{path}[]")):

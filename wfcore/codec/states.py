@@ -78,7 +78,7 @@ def read_head(text: str) -> dict[str, Any]:
         raise OtherFormat(
             f"the state has format {head['format']!r:.20}, and this release reads formats 1 to {FORMAT}"
         )
-    return head
+    return head | {"untyped": True} if head["format"] == 1 else head
 
 
 def build(head: dict[str, Any]) -> State:

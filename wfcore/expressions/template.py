@@ -1,10 +1,10 @@
 """Compiled expressions and templates. Jinja is imported by the first source that needs its parser."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import lru_cache
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from attrs import field, frozen
 
@@ -13,6 +13,7 @@ from wfcore.expressions.budget import DEFAULT_BOUNDS, UNMETERED, Bounds, Meter
 from wfcore.expressions.errors import EXHAUSTED, ExpressionError, exhausted
 from wfcore.expressions.lookups import Evaluate, Scopes
 from wfcore.expressions.writer import Emit, Hole, Writer
+from wfcore.problems import NOWHERE, Position
 from wfcore.values import Value
 
 _Compiled = TypeVar("_Compiled")
@@ -33,6 +34,12 @@ class Expression:
     bounds: Bounds = field(eq=False, repr=False)
     _evaluate: Evaluate = field(eq=False, repr=False)
     _metered: bool = field(eq=False, repr=False)
+    tree: Any = field(default=None, eq=False, repr=False)
+    """Jinja's node. A bare path such as `order.id` has none."""
+    at: Position = field(default=NOWHERE, eq=False, repr=False)
+
+    def placed(self, at: Position) -> "Expression":
+        return Expression(self.source, self.bounds, self._evaluate, self._metered, self.tree, at)
 
     def evaluate(self, scopes: Scopes, now: datetime) -> Value:
         try:
@@ -46,8 +53,8 @@ class Expression:
     def holds(self, scopes: Scopes, now: datetime) -> bool:
         return bool(self.evaluate(scopes, now))
 
-    def __reduce__(self) -> tuple[Callable[..., "Expression"], tuple[str, Bounds]]:
-        return compile_expression, (self.source, self.bounds)
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpickled, (compile_expression, self.source, self.bounds, self.at)
 
 
 @frozen
@@ -63,6 +70,14 @@ class Template:
     _emit: Emit = field(eq=False, repr=False)
     outline: str = field(default="", eq=False, repr=False)
     """The author's text as it is laid out, with marks for the tags. It shows the indentation."""
+    tree: Sequence[Any] = field(default=(), eq=False, repr=False)
+    """Jinja's nodes, if it needed the parser."""
+    at: Position = field(default=NOWHERE, eq=False, repr=False)
+
+    def placed(self, at: Position) -> "Template":
+        return Template(
+            self.source, self.bounds, self.constant, self.lone, self._emit, self.outline, self.tree, at
+        )
 
     def evaluate(self, scopes: Scopes, now: datetime) -> Value:
         """Exactly one `{{ }}` keeps its value's type; all else is text."""
@@ -96,8 +111,14 @@ class Template:
             raise exhausted(error) from None
         return writer
 
-    def __reduce__(self) -> tuple[Callable[..., "Template"], tuple[str, Bounds]]:
-        return compile_template, (self.source, self.bounds)
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpickled, (compile_template, self.source, self.bounds, self.at)
+
+
+def _unpickled(
+    make: Callable[..., Expression | Template], source: str, bounds: Bounds, at: Position
+) -> object:
+    return make(source, bounds).placed(at)
 
 
 def compile_expression(source: str, bounds: Bounds = DEFAULT_BOUNDS) -> Expression:
@@ -147,8 +168,8 @@ def _expression(source: str, text: str, bounds: Bounds) -> Expression:
     from wfcore.expressions.compiler import Compiler
     from wfcore.expressions.syntax import parse_expression
 
-    compiler = Compiler()
-    return Expression(source, bounds, compiler.compile(parse_expression(text)), compiler.metered)
+    compiler, tree = Compiler(), parse_expression(text)
+    return Expression(source, bounds, compiler.compile(tree), compiler.metered, tree)
 
 
 def _template(source: str, text: str, bounds: Bounds) -> Template:
@@ -167,4 +188,4 @@ def _template(source: str, text: str, bounds: Bounds) -> Template:
     body, outline = parse_template(text)
     emit, value = compile_body(compiler, body)
     whole = Expression(inside, bounds, value, compiler.metered) if value else None
-    return Template(source, bounds, None, whole, emit, source[: source.index(text[0])] + outline)
+    return Template(source, bounds, None, whole, emit, source[: source.index(text[0])] + outline, body)

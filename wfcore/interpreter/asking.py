@@ -1,6 +1,6 @@
 """Asking for an action, and what every kind of action has in common until it reports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
 from hashlib import blake2b
 from typing import TypeVar
@@ -93,12 +93,16 @@ def postpone(run: Run, frame: Frame, outcome: Postponed) -> Micros:
     return run.time + delay_of(outcome.after)
 
 
-def merge_outputs(run: Run, frame: Frame, outcome: Succeeded) -> None:
-    """Raises `BadValue`, and merges nothing, if the context cannot hold them."""
+def merge_outputs(run: Run, frame: Frame, outcome: Succeeded) -> Collection[str]:
+    """Returns their names. Raises `BadValue`, and merges nothing, if the context cannot hold them."""
     if outcome.sensitive:
         run.remember_secrets(list(outcome.sensitive))
-    if outcome.outputs:
-        given = to_value(outcome.outputs, "outputs", run.definition.limits)
-        if type(given) is not dict:
-            raise BadValue("outputs: must be a mapping of names to values")
+    task = run.tasks[frame.task]
+    given = to_value(outcome.outputs, "outputs", run.definition.limits) if outcome.outputs else {}
+    if type(given) is not dict:
+        raise BadValue("outputs: must be a mapping of names to values")
+    if task.into:
+        given = {task.into: outputs.as_one(task, given)}
+    if given:
         outputs.give(run, frame, given)
+    return given

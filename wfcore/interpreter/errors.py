@@ -11,6 +11,7 @@ from wfcore.interpreter.run import Run
 from wfcore.repeats import Verdict, may_repeat, verdict_of
 from wfcore.state import NO_ATTEMPTS, ROOT, Cancelling, Finish, Frame, Phase, Status, TaskError
 from wfcore.values import BadValue
+from wfcore.values.fields import Mistyped
 from wfcore.values.masking import LONGEST_MESSAGE, shorten
 from wfcore.values.times import Micros, duration_text
 
@@ -40,7 +41,8 @@ def failure_of(run: Run, frame: Frame, outcome: Failed | Lost) -> TaskError:
 
 
 def error_from(run: Run, frame: Frame, problem: ExpressionError | BadValue) -> TaskError:
-    code = "expression" if isinstance(problem, ExpressionError) else "limit"
+    code = "bad_result" if isinstance(problem, Mistyped) else "limit"
+    code = "expression" if isinstance(problem, ExpressionError) else code
     return task_error(run, frame, code, str(problem))
 
 

@@ -10,9 +10,11 @@ from attrs import evolve
 
 from wfcore.definition import Task
 from wfcore.expressions import Scopes
+from wfcore.history import Kind
 from wfcore.interpreter.run import Run
-from wfcore.state import NO_ATTEMPTS, ROOT, Frame, Request
+from wfcore.state import CONTEXT, NO_ATTEMPTS, ROOT, Frame, Request
 from wfcore.values import Value, Variables
+from wfcore.values.fields import Mistyped, fill
 from wfcore.values.masking import texts_in
 
 # Masking these would garble every status and name in the history, and they give nothing away.
@@ -22,6 +24,10 @@ _NEVER_SENSITIVE = ("status", "encoding", "outcome", "actor")
 def give(run: Run, frame: Frame, values: Variables, *, checked: bool = True) -> None:
     """Raises `BadValue` past a limit, if `checked`, and then gives none."""
     task = run.tasks[frame.task]
+    is_typed = checked and frame.scope == CONTEXT and not run.state.untyped
+    if replaced := [each.name for each in run.definition.inputs if is_typed and each.name in values]:
+        values = as_declared(run, values, "an output replaces an input, so ")
+        replaced = [name for name in replaced if repr(values[name]) != repr(run.context.get(name))]
     if run.definition.repeats:
         holder, present = run.peek(frame.scope or ROOT), run.scopes(frame)[0]
         owners = holder.output_of or {}
@@ -35,6 +41,25 @@ def give(run: Run, frame: Frame, values: Variables, *, checked: bool = True) -> 
         run.output(frame, values, checked=checked)
     if task.sensitive:
         run.mark_sensitive(frame, secret_among(task, values))
+    if replaced:
+        run.log(Kind.NOTE, frame, f"Its output has replaced the input {', '.join(replaced)}")
+
+
+def as_declared(run: Run, values: Variables, why: str = "") -> Variables:
+    """With the inputs among them converted to their types. Raises `Mistyped`."""
+    values, definition = dict(values), run.definition
+    given = tuple(each for each in definition.inputs if each.name in values)
+    if problems := fill(given, values, definition.limits, prefix="", keeps_null=not definition.strict):
+        raise Mistyped(why + "; ".join(problems))
+    return values
+
+
+def as_one(task: Task, values: Variables) -> Value:
+    """For `into`: a handler's result, or the outputs without the task's id before their names."""
+    if values.keys() <= {result := f"{task.id}_result"}:
+        return values.get(result)
+    names = {f"{task.id}_{suffix}": suffix for suffix in task.output_suffixes if suffix != "result"}
+    return {names.get(name, name): value for name, value in values.items()}
 
 
 def secret_among(task: Task, values: Variables) -> Variables:
@@ -90,6 +115,15 @@ def correct(run: Run, frame: Frame, values: Variables) -> None:
     attempts = frame.attempts or NO_ATTEMPTS
     earlier = attempts.earlier or {}
     aside = {name: values[name] for name in values if name in earlier and name not in run.scopes(frame)[0]}
+    inner = {name for scope in run.scopes(frame) if scope is not run.context for name in scope}
+    if CONTEXT in run.scope_ids(frame):
+        # A `set_var` may have given an input another type.
+        names = [
+            each.name
+            for each in run.definition.inputs
+            if each.name in values.keys() - inner and each.fits(run.context.get(each.name))
+        ]
+        values = values | as_declared(run, {name: values[name] for name in names})
     run.assign(frame, {name: value for name, value in values.items() if name not in aside})
     if aside:
         run.edit(frame.id).attempts = evolve(attempts, earlier=earlier | aside)

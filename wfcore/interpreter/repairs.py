@@ -18,11 +18,7 @@ def set_variables(run: Run, event: SetVariables) -> Acceptance:
     values = to_value(event.values, "variables", limits)
     if type(values) is not dict or not values:
         return Failure("name at least one variable to set")
-    values |= {
-        each.name: each.convert(values[each.name], limits)
-        for each in run.definition.inputs
-        if each.name in values
-    }
+    values = outputs.as_declared(run, values)
     root = run.peek(ROOT)
     run.assign(root, values)
     outputs.disown(run, root, values)

@@ -74,7 +74,7 @@ class Run:
             state.id, state.workflow, state.version, self.context, self.context_size,
             status, self.result, self.time, self.serial, self.errors,
             self.corrections, tuple(self.agenda), self.timer, self.former_secrets, self.sensitive,
-            self.frames, self.items, self.undos, self.signals, self.signal_ids, self.held,
+            self.frames, self.items, self.undos, self.signals, self.signal_ids, self.held, state.untyped,
         )  # fmt: skip
 
     def next_serial(self) -> int:

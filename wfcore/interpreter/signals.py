@@ -5,12 +5,14 @@ from zlib import crc32
 
 from returns.result import Failure
 
+from wfcore.definition import Definition, SignalNames
 from wfcore.events import Signal
 from wfcore.history import Kind
 from wfcore.interpreter.behaviour import ACCEPTED, Acceptance, task_at
 from wfcore.interpreter.run import Run
+from wfcore.problems import did_you_mean, quoted
 from wfcore.state import Frame, KeptSignal
-from wfcore.values import Value, size_of, to_value
+from wfcore.values import Value, copy_of, size_of, to_value
 
 _ID_BUCKETS = 4096
 
@@ -42,10 +44,19 @@ def is_repeat(run: Run, signal: Signal) -> bool:
 
 def receive(run: Run, signal: Signal) -> Acceptance:
     """Raises `BadValue` for a payload that does not fit."""
-    limits = run.definition.limits
+    definition, limits = run.definition, run.definition.limits
     payload = to_value({"payload": signal.payload}, "signal", limits)["payload"]
+    if declared := definition.signals and definition.payload_of(signal.name):
+        payload = (
+            copy_of(declared.default)
+            if payload is None and not declared.required
+            else declared.convert(payload, limits)
+        )
     run.require_room(size_of(payload, limits))
     listener = _listener(run, signal.name)
+    in_vain = "" if listener else _why_in_vain(definition, signal.name)
+    if in_vain and (definition.strict or definition.signals):
+        return Failure(in_vain)
     if listener is None and len(run.signals) >= limits.kept_signals:
         return Failure(f"the instance already keeps {limits.kept_signals:,} signals that nothing waits for")
     if signal.id is not None and signal.keep_id:
@@ -55,6 +66,8 @@ def receive(run: Run, signal: Signal) -> Acceptance:
         )
     if listener is None or run.deliverable:  # It must not overtake those.
         run.log(Kind.SIGNAL, None, f"Signal {signal.name} received and kept", actor=signal.actor)
+        if in_vain:
+            run.log(Kind.WARNING, None, in_vain[0].upper() + in_vain[1:])
         run.signals = run.signals.updated({run.next_serial(): KeptSignal(signal.name, payload)})
         if listener is not None:
             heappush(run.deliverable, (run.serial, signal.name))
@@ -63,6 +76,13 @@ def receive(run: Run, signal: Signal) -> Acceptance:
     run.log(Kind.SIGNAL, frame, f"Signal {signal.name} received", actor=signal.actor)
     _hand_over(run, frame, payload)
     return ACCEPTED
+
+
+def _why_in_vain(definition: Definition, name: str) -> str:
+    wanted = SignalNames(name)
+    if wanted in definition.awaited or any(each.covers(wanted) for each in definition.awaited):
+        return ""
+    return f"no wait could take the signal {quoted(name)}{did_you_mean(name, map(str, definition.awaited))}"
 
 
 def listen(run: Run, frame: Frame, name: str, place: int) -> None:

@@ -31,13 +31,15 @@ from wfcore.history import Record
 from wfcore.interpreter import decisions, errors, outputs, repairs, signals, timer_runs, withdrawal
 from wfcore.interpreter.behaviour import ACCEPTED, NOT_CURRENT, Acceptance, task_at
 from wfcore.interpreter.run import Run
-from wfcore.problems import Problem, Problems, suggestion
+from wfcore.problems import Problem, Problems, did_you_mean, quoted
 from wfcore.state import ROOT, Frame, Phase, State, TimerRun, next_deadline
-from wfcore.values import BadValue, copy_of, size_of, to_value, too_large
+from wfcore.values import BadValue, Variables, size_of, to_value, too_large
+from wfcore.values.fields import Field, fill
 from wfcore.values.times import to_datetime
 
 TASKS_PER_STEP = 10_000
 DEFAULT_TIMER_RETRIES = 3
+_MOST_UNDECLARED = 20
 
 
 @frozen
@@ -77,19 +79,11 @@ def start(
         return Failure(Problems([Problem(str(error))]))
     if type(values) is not dict:
         return Failure(Problems([Problem("the context must be an object that maps names to values")]))
+    inputs, strict = definition.inputs, definition.strict
     problems = []
-    for declared in definition.inputs:
-        if declared.name in values:
-            try:
-                values[declared.name] = declared.convert(values[declared.name], definition.limits)
-            except BadValue as error:
-                problems.append(Problem(f"the input {error}"))
-        elif declared.required:
-            typed = suggestion(declared.name, values.keys() - {other.name for other in definition.inputs})
-            hint = f" (is {typed!r} meant to be it?)" if typed else ""
-            problems.append(Problem(f"the input {declared.name} is required{hint}"))
-        else:
-            values[declared.name] = copy_of(declared.default)
+    if inputs or strict:
+        wrong = fill(inputs, values, definition.limits, prefix="the input ", keeps_null=not strict)
+        problems = [Problem(each) for each in wrong or (_undeclared(inputs, values) if strict else ())]
     timer_run = None
     if timer and definition.timer is None:
         problems.append(Problem(f"the workflow {definition.id} has no <timer>"))
@@ -102,6 +96,15 @@ def start(
     if problems:
         return Failure(Problems(problems))
     return Success(State(instance_id, definition.id, definition.version, values, size, timer=timer_run))
+
+
+def _undeclared(inputs: tuple[Field, ...], values: Variables) -> list[str]:
+    names = dict.fromkeys(each.name for each in inputs)
+    others = [name for name in values if name not in names][:_MOST_UNDECLARED]
+    return [
+        f"the workflow is strict, and has no input {quoted(name)}{did_you_mean(name, names)}"
+        for name in others
+    ]
 
 
 def step(definition: Definition, state: State, now: datetime, events: Iterable[Event] = ()) -> Transition:

@@ -11,6 +11,7 @@ from wfcore.history import Kind, Record
 from wfcore.interpreter.inspection import masker
 from wfcore.interpreter.step import Transition
 from wfcore.migration.course import places
+from wfcore.migration.outlook import NO_HANDLERS, Handlers
 from wfcore.migration.surprises import OTHER_TARGET, attempts_by_task, check_of, surprises
 from wfcore.state import Frame, Phase, State, Undo
 from wfcore.values import BadValue, Variables, copy_of, kind_of, size_of, to_value
@@ -26,6 +27,7 @@ def migrate(
     actor: str | None = None,
     context: Mapping[str, object] | None = None,
     accept: Collection[str] = (),
+    handlers: Handlers = NO_HANDLERS,
 ) -> Result[Transition, tuple[str, ...]]:
     """The instance on `new`, with `context` in place of its own, or why it cannot move.
 
@@ -49,7 +51,9 @@ def migrate(
     ]
     if state.timer and new.timer is None:
         reasons.append("the instance is a timer's run, and the workflow no longer has a <timer>")
-    reasons = reasons or [reason for name, reason in surprises(old, new, state, values) if name not in accept]
+    reasons = reasons or [
+        reason for name, reason in surprises(old, new, state, values, handlers) if name not in accept
+    ]
     if reasons:
         return Failure(tuple(reasons))
     unmarked = [
@@ -90,12 +94,13 @@ def _context_for(
     values = to_value(state.context if given is None else given, "the variables", new.limits)
     if type(values) is not dict:
         raise BadValue(f"the variables must be a mapping of names to values, not {kind_of(values)}")
-    types = {each.name: each.type for each in old.inputs}
+    types = {each.name: (each.type, each.fields, each.element) for each in old.inputs}
     for each in new.inputs:
         if each.name not in values and not each.required:
             values[each.name] = copy_of(each.default)
         elif each.name in values and (
-            types.get(each.name) != each.type or state.context.get(each.name) != values[each.name]
+            types.get(each.name) != (each.type, each.fields, each.element)
+            or state.context.get(each.name) != values[each.name]
         ):
             values[each.name] = each.convert(values[each.name], new.limits)
     return values

@@ -9,10 +9,12 @@ from returns.result import Failure, Result, Success
 
 from wfcore.definition import Definition
 from wfcore.interpreter.behaviour import task_at
+from wfcore.interpreter.inspection import masker
 from wfcore.interpreter.run import Run
 from wfcore.interpreter.step import start
 from wfcore.migration.course import Place, places
-from wfcore.migration.variables import missed_variables
+from wfcore.migration.outlook import NO_HANDLERS, Handlers, outlook
+from wfcore.migration.surprises import missed_by
 from wfcore.problems import Problem, Problems, did_you_mean
 from wfcore.state import Frame, Phase, State
 
@@ -26,13 +28,14 @@ def start_at(
     instance_id: str,
     task: str,
     values: Mapping[str, object] | None = None,
+    handlers: Handlers = NO_HANDLERS,
 ) -> Result[State, Problems]:
     """Like `start`: its first `step` sets it going. `finished` ran on `old`, and `values` go over its variables."""
     if not finished.status.finished:
         return _refused(f"the instance {finished.id} is not finished")
     if task not in places(definition):
         return _refused(f"the workflow has no task {task!r:.80}{did_you_mean(task, places(definition))}")
-    started = start(definition, instance_id, {**finished.context, **(values or {})})
+    started = start(evolve(definition, strict=False), instance_id, {**finished.context, **(values or {})})
     if not is_successful(started):
         return started
     sensitive = tuple(sorted({*finished.sensitive, *old.sensitive}))
@@ -55,12 +58,11 @@ def start_at(
     run.agenda[:] = [frame.id]
     run.flush()
     state = run.freeze()
-    missed = missed_variables(definition, state, lambda _: True)
-    if missed:
-        return _refused(
-            *(f"the task {task_id} would miss the variable {name}" for name, task_id in missed.items())
-        )
-    return Success(state)
+    found = outlook(definition, state, handlers)
+    missed = missed_by(definition, found, certain=True)
+    reasons = [f"the task {task_id} would miss the variable {name}" for name, task_id in missed.items()]
+    reasons += [f"the task {task_id} would fail: {message}" for task_id, message in found.mistakes]
+    return _refused(*map(masker(definition, state).text, reasons)) if reasons else Success(state)
 
 
 def _refused(*reasons: str) -> Result[State, Problems]:

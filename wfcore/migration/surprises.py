@@ -6,11 +6,12 @@ from attrs import evolve
 
 from wfcore.definition import Definition
 from wfcore.migration.course import CONTINGENT, Course, course, within
-from wfcore.migration.variables import missed_variables
+from wfcore.migration.outlook import Handlers, Outlook, outlook
 from wfcore.state import Attempts, Frame, State
 from wfcore.tasks.action import ActionTask
 from wfcore.tasks.call import CallTask
 from wfcore.tasks.root import RootTask
+from wfcore.tasks.set_var import SetVarTask
 from wfcore.tasks.subflow import RunTask
 from wfcore.tasks.try_catch import TryCatchTask
 from wfcore.values import Variables
@@ -18,7 +19,9 @@ from wfcore.values import Variables
 OTHER_TARGET = "the task {} may have taken effect, and would be repeated to another target"
 
 
-def surprises(old: Definition, new: Definition, state: State, values: Variables) -> Iterator[tuple[str, str]]:
+def surprises(
+    old: Definition, new: Definition, state: State, values: Variables, handlers: Handlers
+) -> Iterator[tuple[str, str]]:
     """Each reason, after the name under which it can be accepted."""
     before, after = course(old, state), course(new, state)
     frames = state.frames.values()
@@ -50,15 +53,43 @@ def surprises(old: Definition, new: Definition, state: State, values: Variables)
     for task_id in sorted(after.behind.keys() & before.behind.keys()):
         if after.behind[task_id].sensitive and not before.behind[task_id].sensitive:
             yield task_id, f"the task {task_id} has given its outputs, which would stay unmasked"
-    missed = missed_variables(new, evolve(state, context=values), lambda task: task != old.tasks.get(task.id))
     # What the old version awaited from a handler will still come, if all of those are still there.
-    if missed and all(
+    keeps_handlers = all(
         each in after.ahead for each, task in before.ahead.items() if isinstance(task, CallTask)
-    ):
-        for name in missed_variables(old, state, lambda _: False):
-            missed.pop(name, None)
-    for name, task_id in missed.items():
-        yield name, f"the task {task_id} will miss the variable {name}"
+    )
+    unchanged = [each for each, task in new.tasks.items() if task == old.tasks.get(each)]
+    had, will = (
+        outlook(old, state, handlers, old.tasks),
+        outlook(new, evolve(state, context=values), handlers, unchanged),
+    )
+    excused = {each.name for each in had.absences if keeps_handlers or not each.certain}
+    for name, task_id in missed_by(new, will, certain=False).items():
+        if name not in excused:
+            yield name, f"the task {task_id} will miss the variable {name}"
+    for task_id, message in dict.fromkeys(each for each in will.mistakes if each not in had.mistakes):
+        yield task_id, f"the task {task_id} will fail: {message}"
+    for _, kept in state.signals.items():
+        if (
+            (payload := new.payload_of(kept.name))
+            and payload != old.payload_of(kept.name)
+            and not payload.fits(kept.payload)
+        ):
+            yield (
+                kept.name,
+                f"the signal {kept.name} is kept with a payload that is not as it is now declared",
+            )
+
+
+def missed_by(definition: Definition, found: Outlook, *, certain: bool) -> dict[str, str]:
+    """A handler will not stand in for a variable that a `set_var` makes."""
+    made = {
+        name
+        for task in definition.tasks.values()
+        if isinstance(task, SetVarTask)
+        for name, _ in task.variables
+    }
+    counted = (each for each in reversed(found.absences) if each.certain or not certain)
+    return {each.name: each.task for each in counted if each.name in made or not each.from_handler}
 
 
 def _skipped(old: Definition, new: Definition, before: Course, after: Course) -> Iterator[str]:

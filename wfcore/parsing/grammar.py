@@ -1,6 +1,7 @@
 """Which attributes and children an element may have. The parser and the XSD both draw on this."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import NamedTuple
 
 from wfcore.values.fields import FIELD_TYPES
@@ -46,11 +47,17 @@ ONE_TASK: tuple[str, Shape | None] = ("", None)
 TEXT = text_shape()
 NAMED_TEXT = text_shape("name")
 FIELD = shape(f"name type?={'|'.join(FIELD_TYPES)}")
+_DESCRIBED = FIELD.extended(f"of?={'|'.join(FIELD_TYPES)} default?")
+_DEEPEST_FIELDS = 5
+DESCRIBED = reduce(
+    lambda inner, _: _DESCRIBED.extended(field=("*", inner)), range(_DEEPEST_FIELDS), _DESCRIBED
+)
 REVIEW = shape("owner? deputy? escalate_after? next_step? target_id? state?")
 TASK = shape("type id", review=("?", REVIEW))
 WORKFLOW = shape(
-    "id title? on_error?=review|fail idempotent?=true|false",
-    input=("*", FIELD.extended("default? sensitive?=true|false")),
+    "id title? on_error?=review|fail idempotent?=true|false strict?=true|false",
+    input=("*", DESCRIBED.extended("sensitive?=true|false")),
+    signal=("*", DESCRIBED),
     review=("?", REVIEW),
     timer=("?", shape("cron? zone? retries? retry_after? timeout? catch_up?=once|all|none unknown?=repeat")),
     on_cancel=("?", shape(task=ANY_TASKS)),

@@ -10,14 +10,13 @@ from typing import ClassVar, Concatenate, ParamSpec, TypeVar, cast
 
 from attrs import field, fields
 
-from wfcore.definition import HandlerUse, Named, ReviewSettings, SettingUse, Task, Tasks
+from wfcore.definition import HandlerUse, Named, ReviewSettings, SettingUse, SignalNames, Task, Tasks
 from wfcore.expressions import Expression, ExpressionError, Template, compile_expression, compile_template
 from wfcore.expressions.budget import Bounds
 from wfcore.parsing.findings import Findings
 from wfcore.parsing.form import FormCheck
 from wfcore.parsing.grammar import Shape
 from wfcore.parsing.xml import Element
-from wfcore.values.fields import Field, field_type
 from wfcore.values.times import Micros, parse_duration
 
 T = TypeVar("T")
@@ -54,6 +53,7 @@ class Reader:
         self.handler_uses: list[HandlerUse] = []
         self.setting_uses: dict[SettingUse, None] = {}
         self.queues: set[str] = set()
+        self.awaited: set[SignalNames] = set()
         self.subflow_calls: list[tuple[Element, str | None]] = []  # With the subflow that each stands in.
         self.compensated: set[str] = set()  # The blocks that have a `compensate`.
         self.idempotent = False
@@ -101,7 +101,10 @@ class Reader:
         """From an element that has been held to its shape."""
         review = self._review_settings(element.one("review"))
         own = {each.name: each.metadata["read"](self, element) for each in fields(task_type) if each.metadata}
-        task = task_type(id=task_id, review=review, sensitive=self.flag(element, "sensitive"), **own)
+        into, sensitive = self.name(element, "into", variable=True) or None, self.flag(element, "sensitive")
+        task = task_type(
+            id=task_id, at=element.position(), review=review, sensitive=sensitive, into=into, **own
+        )
         task.check_form(element, self)
         return task
 
@@ -255,7 +258,9 @@ class Reader:
         return length
 
     def expression(self, element: Element, attribute: str) -> Expression | None:
-        return self.value(element, attribute, lambda text: _bare_expression(text, self._bounds))
+        return self.value(
+            element, attribute, lambda text: _bare_expression(text, self._bounds).placed(element.position())
+        )
 
     def child_expression(self, element: Element, tag: str, attribute: str) -> Expression | None:
         return self.expression(child, attribute) if (child := element.one(tag)) else None
@@ -264,7 +269,9 @@ class Reader:
         return self.expression(element, attribute) or compile_expression("null")
 
     def attribute_template(self, element: Element, attribute: str) -> Template | None:
-        return self.value(element, attribute, lambda text: compile_template(text, self._bounds))
+        return self.value(
+            element, attribute, lambda text: compile_template(text, self._bounds).placed(element.position())
+        )
 
     def duration_template(self, element: Element, attribute: str) -> Template | None:
         template = self.attribute_template(element, attribute)
@@ -281,7 +288,7 @@ class Reader:
             except ExpressionError as error:
                 self.findings.add(element, f"<{element.tag}>: {error}", error.line)
                 return compile_template("")
-        return self._templates[element.text]
+        return self._templates[element.text].placed(element.position(of_text=True))
 
     def child_template(self, element: Element, tag: str) -> Template | None:
         child = element.one(tag)
@@ -299,10 +306,6 @@ class Reader:
     def params(self, element: Element, *, variables: bool = False) -> Named:
         params = self.distinct(element, "param")
         return tuple((self.name(param, "name", variable=variables), self.template(param)) for param in params)
-
-    def declared(self, element: Element, *, required: bool) -> Field:
-        name, kind = self.name(element, "name", variable=True), field_type(element.get("type").strip())
-        return Field(name, kind, required, sensitive=self.flag(element, "sensitive"))
 
 
 def _word(text: str) -> str:

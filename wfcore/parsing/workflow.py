@@ -6,7 +6,7 @@ from returns.result import Failure, Result, Success
 
 from wfcore.definition import ById, Definition
 from wfcore.parsing.grammar import WORKFLOW
-from wfcore.parsing.inputs import read_inputs
+from wfcore.parsing.inputs import Declarations
 from wfcore.parsing.reader import Readable, Reader
 from wfcore.parsing.subflows import read_subflows
 from wfcore.parsing.timer import read_timer
@@ -52,7 +52,8 @@ def _workflow(
     reader.form.check(element, WORKFLOW)
     workflow_id = reader.flow_id(element)
     reader.idempotent = reader.flag(element, "idempotent")
-    inputs = read_inputs(element, reader, limits)
+    declarations = Declarations(reader, limits)
+    inputs = declarations.inputs(element)
     root = reader.tasks[""] = reader.read(root_type, element, "")
     subflows = read_subflows(element, reader)
     return Definition(
@@ -62,6 +63,9 @@ def _workflow(
         source=source,
         limits=limits,
         inputs=inputs,
+        signals=declarations.signals(element),
+        awaited=frozenset(reader.awaited),
+        strict=reader.flag(element, "strict"),
         sensitive=frozenset(declared.name for declared in inputs if declared.sensitive),
         fails_on_error=element.get("on_error").strip() == "fail",
         timer=read_timer(element, inputs, reader),

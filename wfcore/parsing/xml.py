@@ -6,7 +6,7 @@ from xml.sax import SAXParseException
 from xml.sax.handler import ContentHandler
 from xml.sax.xmlreader import AttributesImpl
 
-from wfcore.problems import Problem
+from wfcore.problems import Position, Problem
 from wfcore.values.limits import Limits
 
 _DECLARED_ENCODING = re.compile(
@@ -50,6 +50,13 @@ class Element:
 
     def get(self, attribute: str, default: str = "") -> str:
         return self.attributes.get(attribute, default)
+
+    def position(self, *, of_text: bool = False) -> Position:
+        """That of its text is that of the first line that has any."""
+        if not of_text:
+            return Position(self.line, self.column)
+        blank = self.text.count("\n", 0, len(self.text) - len(self.text.lstrip()))
+        return Position(self.line, self.column, self.text_line + blank)
 
     def all(self, tag: str) -> "list[Element]":
         return [child for child in self.children if child.tag == tag]

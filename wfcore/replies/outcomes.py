@@ -39,7 +39,7 @@ def judge_reply(
 
 def handler_returned(call: CallHandler, value: Value, message: str = "") -> Succeeded:
     """An object's members are the outputs, and any other value but null is `<id>_result`."""
-    if type(value) is not dict:
+    if call.whole or type(value) is not dict:
         value = {} if value is None else {f"{call.task}_result": value}
     return Succeeded(call.id, value, message)
 

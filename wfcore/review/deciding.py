@@ -12,7 +12,7 @@ from wfcore.definition import Definition
 from wfcore.history import Kind, Record
 from wfcore.interpreter.inspection import is_sensitive, masker, shown_outputs, variables_at
 from wfcore.interpreter.step import Transition, step
-from wfcore.migration import migrate
+from wfcore.migration import NO_HANDLERS, Handlers, judge_change, migrate
 from wfcore.review.commands import (
     Claim,
     Command,
@@ -47,6 +47,7 @@ def decide(
     now: datetime,
     *,
     newest: Definition | None = None,
+    handlers: Handlers = NO_HANDLERS,
 ) -> Result[Decision, str]:
     """What a command leads to, or why it is refused. With `newest`, a release first migrates the instance."""
     for check in (
@@ -61,7 +62,7 @@ def decide(
     if newest is not None and newest.version != definition.version:
         # The reviewer decides where this task goes, but a check at a new target says nothing about the old one.
         accept = [] if getattr(command, "verify", False) else [entry.task_id]
-        moved = migrate(definition, newest, state, now, actor=command.actor, accept=accept)
+        moved = migrate(definition, newest, state, now, actor=command.actor, accept=accept, handlers=handlers)
         if not is_successful(moved):
             return Failure(f"the instance cannot move to the newest definition: {'; '.join(moved.failure())}")
         state, history = moved.unwrap().state, moved.unwrap().history
@@ -70,6 +71,14 @@ def decide(
     transition = step(current, state, now, [event]) if event else Transition(state, (), (), ())
     if transition.refused:
         return Failure(transition.refused[0].reason)
+    if isinstance(event, events.Confirm) or (isinstance(event, events.Release) and event.set):
+        confirmed = isinstance(event, events.Confirm)
+        values = to_value(
+            event.outputs if isinstance(event, events.Confirm) else event.set, "values", current.limits
+        )
+        judged = judge_change(current, state, event.id, values, handlers, confirmed=confirmed)
+        if not is_successful(judged):
+            return Failure(judged.failure())
 
     hide = masker(current, transition.state, entry.effect_id)
     changes, details = _changes(entry, command, now)

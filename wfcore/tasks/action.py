@@ -3,10 +3,15 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Generic, TypeAlias, cast
+from typing import Any, ClassVar, Generic, TypeAlias, cast
 
 from attrs import evolve, fields, fields_dict, frozen
 
+from wfcore.checking import handlers, types
+from wfcore.checking.flow import Flow
+from wfcore.checking.handlers import Outputs
+from wfcore.checking.scope import add
+from wfcore.checking.types import Type
 from wfcore.definition import Body
 from wfcore.effects import Action, UpdateReviewEntry
 from wfcore.events import Failed, Outcome, Postponed, Succeeded
@@ -25,7 +30,7 @@ from wfcore.values import BadValue
 from wfcore.values.times import Micros, delay_of, micros_in, to_timedelta
 
 ACTION = TASK.extended(
-    "timeout? idempotent?=true|false queue? sensitive?=true|false",
+    "timeout? idempotent?=true|false queue? into? sensitive?=true|false",
     expect=("?", shape("test")),
     verify=("?", shape("test", task=ONE_TASK)),
     undo=("?", shape(task=ONE_TASK)),
@@ -44,6 +49,8 @@ class ActionTask(DoubtingTask, Generic[R]):
     """A type of action says how to `render` its request, and which `effect` carries that."""
 
     live_status = TaskStatus.EXECUTING
+    output_types: ClassVar[Mapping[str, Type]] = {}
+    """By their suffixes."""
 
     timeout: timedelta = reads(_timeout)
     expect: Expression | None = reads(Reader.child_expression, "expect", "test")
@@ -78,6 +85,50 @@ class ActionTask(DoubtingTask, Generic[R]):
 
     def action_timeout(self) -> Micros:
         return micros_in(self.timeout)
+
+    # Checking
+
+    def trace_request(self, flow: Flow) -> None:
+        raise NotImplementedError
+
+    def possible_outputs(self, flow: Flow) -> list[Outputs]:
+        """For a type whose outputs are named after it."""
+        if self.into:
+            return [Outputs({self.into: types.record(self.output_types)})]
+        return [Outputs({f"{self.id}_{name}": each for name, each in self.output_types.items()})]
+
+    def trace(self, flow: Flow) -> None:
+        scope, possible, check = (
+            flow.scope,
+            self.possible_outputs(flow),
+            cast("ActionTask[Any] | None", self.check),
+        )
+        # A later attempt sees what an earlier one was refused for, and what its check gave.
+        if self.expect:
+            handlers.give_one_of(flow, self, possible, perhaps=True)
+        if check:
+            handlers.give_one_of(flow, check, check.possible_outputs(flow), perhaps=True)
+        self.trace_request(flow)
+        handlers.set_aside(flow, self, possible)
+
+        def answered() -> None:
+            handlers.give_one_of(flow, self, possible)
+            if self.expect:
+                scope.follow(flow.test(self.expect)[0])
+
+        if check and (found := self.found):
+            by_check = scope.path(partial(flow.task, check), lambda: scope.follow(flow.test(found)[0]))
+            scope.follow(scope.path(answered), by_check)
+        else:
+            answered()
+        self.trace_confirmed(flow)
+
+    def trace_confirmed(self, flow: Flow) -> None:
+        if self.undo:
+            with flow.scope.logging() as written:
+                flow.scope.path(partial(flow.task, self.undo))
+            for name, variable in written.items():
+                add(flow.undone, name, variable)
 
     # Asking
 
@@ -142,7 +193,7 @@ class ActionTask(DoubtingTask, Generic[R]):
 
     def _answered(self, run: Run, frame: Frame, outcome: Succeeded) -> None:
         try:
-            asking.merge_outputs(run, frame, outcome)
+            given = asking.merge_outputs(run, frame, outcome)
             agreed = self.expect is None or self.expect.holds(run.scopes(frame), run.now)
         except (BadValue, ExpressionError) as problem:
             # It has taken effect, and nobody knows with what result.
@@ -154,7 +205,7 @@ class ActionTask(DoubtingTask, Generic[R]):
             return
         if self.is_check:
             run.log(Kind.SUCCEEDED, frame, outcome.message)
-            self._report_check(run, frame, list(outcome.outputs or ()))
+            self._report_check(run, frame, list(given))
             return
         attempts = frame.attempts
         if attempts and attempts.entry and self.expect is None and self.only_accepted(outcome):

@@ -1,9 +1,10 @@
-"""What a task type is: frozen fields, the way to read them, and the way to run them."""
+"""What a task type is: frozen fields, and the ways to read, check and run them."""
 
 from collections.abc import Iterable
 from datetime import datetime
 from typing import TypeVar, cast
 
+from wfcore.checking.flow import Traceable
 from wfcore.definition import Named
 from wfcore.expressions import Scopes
 from wfcore.interpreter.behaviour import Behaviour
@@ -13,7 +14,7 @@ from wfcore.values import Variables
 Row = TypeVar("Row", bound=tuple[object, ...])
 
 
-class TaskType(Readable, Behaviour):
+class TaskType(Readable, Traceable, Behaviour):
     __slots__ = ()
 
 

@@ -4,6 +4,8 @@ from datetime import datetime
 
 from attrs import frozen
 
+from wfcore.checking import handlers
+from wfcore.checking.flow import Flow
 from wfcore.definition import Named
 from wfcore.effects import CallHandler
 from wfcore.expressions import Scopes
@@ -25,8 +27,14 @@ class CallTask(ActionTask[Variables]):
     def target(self) -> object:
         return self.handler
 
+    def trace_request(self, flow: Flow) -> None:
+        handlers.trace_params(flow, self.handler, self.params)
+
+    def possible_outputs(self, flow: Flow) -> list[handlers.Outputs]:
+        return handlers.outputs_of(self, handlers.result_of(flow, self.handler))
+
     def render(self, scopes: Scopes, now: datetime) -> Variables:
         return evaluate_all(self.params, scopes, now) if self.params else {}
 
     def effect(self, head: EffectHead, request: Variables) -> CallHandler:
-        return CallHandler(*head, self.handler, request)
+        return CallHandler(*head, self.handler, request, whole=self.into is not None)

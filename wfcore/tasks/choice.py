@@ -1,7 +1,11 @@
 """`choice`: the first branch whose test holds."""
 
+from functools import partial
+
 from attrs import frozen
 
+from wfcore.checking.flow import Flow
+from wfcore.checking.scope import Changes
 from wfcore.definition import Body, Task, Tasks
 from wfcore.expressions import Expression
 from wfcore.history import Kind
@@ -28,6 +32,21 @@ class ChoiceTask(TaskType):
     def bodies(self) -> list[Body]:
         whens = [Body("when", tasks, test.source) for test, tasks in self.whens]
         return [*whens, Body("otherwise", self.otherwise, "otherwise")]
+
+    def trace(self, flow: Flow) -> None:
+        scope, ends, rest = flow.scope, list[Changes | None](), Changes()
+
+        def branches() -> None:
+            for test, tasks in self.whens:
+                holds, fails = flow.condition(test)
+                end = scope.path(partial(scope.follow, holds), partial(flow.tasks, tasks, expected=False))
+                ends.append(None if end is None else rest | end)
+                scope.follow(fails)
+                rest.update(fails or {})
+            flow.tasks(self.otherwise)
+
+        otherwise = scope.path(branches)
+        scope.follow(*ends, otherwise)
 
     def enter_at(self, run: Run, frame: Frame, body: Body, task: Task) -> Frame | None:
         return run.spawn(frame, task)

@@ -2,6 +2,7 @@
 
 from attrs import evolve, frozen
 
+from wfcore.checking.flow import Flow
 from wfcore.expressions import ExpressionError
 from wfcore.history import Kind
 from wfcore.interpreter import asking, outputs
@@ -33,6 +34,9 @@ class CompensateTask(TaskType):
         if reader.handling is None:
             reader.problem(element, "compensate belongs inside a <catch> or <on_cancel>")
         reader.compensated.add(self.block)
+
+    def trace(self, flow: Flow) -> None:
+        flow.scope.write_perhaps(flow.undone)
 
     def enter(self, run: Run, frame: Frame) -> None:
         if frame.notes is None:

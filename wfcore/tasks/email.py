@@ -1,10 +1,14 @@
 """`email`: a mail, with attachments that handlers make when it is sent."""
 
 from datetime import datetime
+from types import MappingProxyType
 from typing import TypeAlias, TypedDict, cast
 
 from attrs import frozen
 
+from wfcore.checking import handlers, types
+from wfcore.checking.flow import Flow
+from wfcore.checking.needs import Need
 from wfcore.definition import Named
 from wfcore.effects import Attachment, SendMail
 from wfcore.expressions import (
@@ -24,6 +28,10 @@ from wfcore.values.times import ANY_TIME
 
 _RECIPIENTS = ("to", "cc", "bcc")
 _ADDRESS_TAGS = ("from", *_RECIPIENTS, "reply_to")
+_ADDRESS = Need(name="a mail address", takes=types.TEXTS | types.NULLS)
+_ADDRESSES = Need(
+    name="a mail address or a list of them", takes=_ADDRESS.takes | types.LISTS, element=_ADDRESS
+)
 _Addresses = TypedDict(
     "_Addresses",
     {"from": list[str], "to": list[str], "cc": list[str], "bcc": list[str], "reply_to": list[str]},
@@ -69,7 +77,8 @@ def _attachments(reader: Reader, element: Element) -> tuple[_File, ...]:
 @frozen(kw_only=True)
 class EmailTask(ActionTask[MailRequest]):
     type = "email"
-    output_suffixes = ("message_id", "refused")
+    output_types = MappingProxyType({"message_id": types.TEXT, "refused": types.list_of(types.TEXT)})
+    output_suffixes = tuple(output_types)
     shape = ACTION.extended(
         from_=("?", TEXT),
         to=("*", TEXT),
@@ -87,6 +96,17 @@ class EmailTask(ActionTask[MailRequest]):
     body: Template | None = reads(Reader.child_template, "body")
     html: Template | None = reads(Reader.child_template, "html")
     attachments: tuple[_File, ...] = reads(_attachments)
+
+    def trace_request(self, flow: Flow) -> None:
+        for tag, template in self.addresses:
+            if template.lone:
+                flow.require(template, _ADDRESSES, f"<{tag}>")
+            else:  # Between commas, null stands for no recipient.
+                flow.value(template, refuses_null=not {",", ";"} & set(template.source))
+        for text in (self.subject, self.body, self.html, *(name for name, _, _ in self.attachments)):
+            flow.value(text, refuses_null=True)
+        for _, handler, params in self.attachments:
+            handlers.trace_params(flow, handler, params)
 
     def render(self, scopes: Scopes, now: datetime) -> MailRequest:
         found: dict[str, list[str]] = {tag: [] for tag in _ADDRESS_TAGS}

@@ -1,7 +1,11 @@
 """`return`, `stop` and `fail`: the ways to leave early."""
 
+from functools import partial
+
 from attrs import frozen
 
+from wfcore.checking import types
+from wfcore.checking.flow import Flow
 from wfcore.expressions import Expression, Template
 from wfcore.history import Kind
 from wfcore.interpreter import errors, outputs, withdrawal
@@ -19,6 +23,12 @@ class ReturnTask(TaskType):
     shape = TASK.extended(value=("?", TEXT))
 
     value: Template | None = reads(Reader.child_template, "value")
+
+    def trace(self, flow: Flow) -> None:
+        flow.end(flow.value(self.value) if self.value else types.NULL)
+
+    def trace_confirmed(self, flow: Flow) -> None:
+        flow.end(types.NULL)
 
     def enter(self, run: Run, frame: Frame) -> None:
         value = self.value.evaluate(run.scopes(frame), run.now) if self.value else None
@@ -46,6 +56,9 @@ class StopTask(TaskType):
     type = "stop"
     shape = TASK
 
+    def trace(self, flow: Flow) -> None:
+        flow.end()
+
     def enter(self, run: Run, frame: Frame) -> None:
         run.log(Kind.SUCCEEDED, frame)
         run.settle(frame)
@@ -60,6 +73,11 @@ class FailTask(TaskType):
     code: str = reads(lambda reader, element: reader.word(element, "code") or "failed")
     when: Expression | None = reads(Reader.expression, "when")
     message: Template | None = reads(Reader.child_template, "message")
+
+    def trace(self, flow: Flow) -> None:
+        holds, fails = flow.condition(self.when) if self.when else ({}, None)
+        flow.scope.path(partial(flow.scope.follow, holds), partial(flow.value, self.message))
+        flow.scope.follow(fails)
 
     def enter(self, run: Run, frame: Frame) -> None:
         scopes = run.scopes(frame)

@@ -4,10 +4,14 @@ Elements and results wait in the state's `items` table, under the id of their it
 keeps only counters. So an item costs the same however many there are.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from attrs import evolve, frozen
 
+from wfcore.checking import types
+from wfcore.checking.flow import Flow, Traceable
+from wfcore.checking.needs import only
+from wfcore.checking.scope import Changes, Variable
 from wfcore.definition import Body, Tasks
 from wfcore.expressions import Expression, ExpressionError
 from wfcore.history import Kind
@@ -22,6 +26,8 @@ from wfcore.values import Value, kind_of, size_of
 
 # Each result counts as null from the start, since that is what a discarded item leaves.
 _SIZE_OF_NO_RESULT = size_of([None])
+_A_LIST = only("a list", types.LISTS)
+_COLLECTED = "<collected>"  # Where the checker keeps the type of an item's result.
 
 
 @frozen
@@ -66,8 +72,33 @@ class ForEachTask(TaskType):
     def used_on_entry(self) -> Mapping[str, object]:
         return {"items": self.items}
 
-    def assigns(self) -> Collection[str]:
-        return [self.variable, f"{self.id}_index"]
+    def trace(self, flow: Flow) -> None:
+        scope, assigned, results = flow.scope, Changes(), [types.NEVER]
+        element = flow.require(self.items, _A_LIST, "items").elements
+        flow.take_away(self.outputs)
+        variables = {self.variable: element if element.kinds else types.ANY}
+
+        def one_item() -> None:
+            flow.give({f"{self.id}_index": types.INTEGER}, self.at, own=True)
+            flow.tasks(self.body)
+            if self.collect:
+                flow.task(flow.definition.tasks[f"{self.id}.collect"])
+            results.append(flow.scope.own(_COLLECTED).type.without(types.Kind.MISSING))
+
+        def all_items(carried: Changes) -> Changes:
+            with scope.beside(carried):  # Even one at a time, since an item in error goes on later.
+                assigned.update(flow.item(variables, self.at, one_item))
+            return assigned
+
+        if not scope.live:  # An item is under way, and others may follow.
+            flow.item({}, self.at, one_item)
+            scope.live = True
+        flow.settle(self.id, all_items)
+        for name, variable in assigned.items():
+            scope.assign(name, variable, perhaps=True)
+        if self.collect:  # An item that a reviewer discards leaves null.
+            collected = types.bounded(types.list_of(results[-1] | types.SELDOM_NULL))
+            flow.give({f"{self.id}_results": collected}, self.at)
 
     def enter(self, run: Run, frame: Frame) -> None:
         elements = self.items.evaluate(outputs.seen_by(run, frame), run.now)
@@ -140,12 +171,15 @@ def _end_streak(loop: Frame) -> None:
 
 
 @frozen(kw_only=True)
-class CollectTask(Behaviour):
+class CollectTask(Traceable, Behaviour):
     """An item's last task, so that an error in `collect` is retried and reviewed for that item alone."""
 
     type = "collect"
 
     result: Expression
+
+    def trace(self, flow: Flow) -> None:
+        flow.scope.write(_COLLECTED, Variable(flow.value(self.result)))
 
     def enter(self, run: Run, frame: Frame) -> None:
         result = self.result.evaluate(run.scopes(frame), run.now)

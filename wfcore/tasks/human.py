@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from attrs import evolve, frozen
 from returns.result import Failure
 
+from wfcore.checking import declared, types
+from wfcore.checking.flow import Flow
 from wfcore.effects import CloseHumanTask, OpenHumanTask, ReopenHumanTask
 from wfcore.events import Complete
 from wfcore.expressions import Template
@@ -17,14 +19,17 @@ from wfcore.problems import did_you_mean, quoted
 from wfcore.state import Frame, TaskError, TaskStatus
 from wfcore.tasks.waiting import WAITING, Waiting, WaitingTask, waiting
 from wfcore.values import BadValue, Variables, size_of, to_value
-from wfcore.values.fields import Field
+from wfcore.values.fields import Field, field_type
 from wfcore.values.masking import shorten
 from wfcore.values.times import Micros, to_datetime
 
 
 def _fields(reader: Reader, element: Element) -> tuple[Field, ...]:
-    fields = reader.distinct(element, "field")
-    return tuple(reader.declared(each, required=reader.flag(each, "required")) for each in fields)
+    def read(each: Element) -> Field:
+        name, kind = reader.name(each, "name", variable=True), field_type(each.get("type").strip())
+        return Field(name, kind, reader.flag(each, "required"))
+
+    return tuple(map(read, reader.distinct(element, "field")))
 
 
 @frozen(kw_only=True)
@@ -52,6 +57,19 @@ class PersonTask(WaitingTask):
 
     def used_on_entry(self) -> Mapping[str, object]:
         return {"role": self.role, "timeout": self.timeout}
+
+    def trace(self, flow: Flow) -> None:
+        flow.value(self.title)
+        flow.value(self.description)
+        left_out = types.MISSING if flow.definition.strict else types.MISSING | types.SELDOM_NULL
+        data = {
+            each.name: declared.given_type(each) | (types.NEVER if each.required else left_out)
+            for each in self.fields
+        }
+        actor = types.TEXT | (types.NULL if flow.definition.strict else types.SELDOM_NULL)
+        self.trace_waiting(
+            flow, {"outcome": types.one_of(self.outcomes), "data": types.record(data), "actor": actor}
+        )
 
     def enter(self, run: Run, frame: Frame) -> None:
         scopes = outputs.seen_by(run, frame)
@@ -98,7 +116,7 @@ class PersonTask(WaitingTask):
         for field in self.fields:
             if field.required and given.get(field.name) in (None, ""):
                 problems.append(f"the field {field.name} is required")
-            elif field.name in given:
+            elif field.name in given and not (run.definition.strict and given[field.name] is None):
                 try:
                     data[field.name] = field.convert(given[field.name], run.definition.limits)
                 except BadValue as error:

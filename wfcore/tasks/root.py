@@ -1,7 +1,10 @@
 """The workflow itself, as the task at the top of every instance."""
 
+from functools import partial
+
 from attrs import frozen
 
+from wfcore.checking.flow import Flow
 from wfcore.definition import Body, Task, Tasks
 from wfcore.effects import InstanceFinished
 from wfcore.history import Kind
@@ -25,6 +28,14 @@ class RootTask(TaskType):
 
     def bodies(self) -> list[Body]:
         return [Body("workflow", self.body), Body("on_cancel", self.on_cancel, "on cancel")]
+
+    def trace(self, flow: Flow) -> None:
+        scope, entered = flow.scope, flow.entered
+        with scope.logging() as written:
+            scope.path(partial(flow.tasks, self.body))
+        scope.live = flow.entered > entered
+        scope.write_perhaps(written)
+        flow.tasks(self.on_cancel)
 
     def enter(self, run: Run, frame: Frame) -> None:
         timer_runs.begin_attempt(run)

@@ -1,7 +1,11 @@
 """`sequence`: tasks in order, which with `restart` are repeated as a whole."""
 
+from functools import partial
+
 from attrs import frozen
 
+from wfcore.checking.flow import Flow
+from wfcore.checking.scope import Changes
 from wfcore.definition import Body, Task, Tasks
 from wfcore.history import Kind
 from wfcore.interpreter.run import Run
@@ -38,6 +42,21 @@ class SequenceTask(TaskType):
 
     def bodies(self) -> list[Body]:
         return [Body("restart" if self.restart else "sequence", self.body)]
+
+    def trace(self, flow: Flow) -> None:
+        scope, ends = flow.scope, list[Changes | None]()
+
+        def attempt(earlier: Changes) -> Changes:
+            with scope.logging() as written:
+                ends[:] = [scope.path(partial(scope.write_perhaps, earlier), partial(flow.tasks, self.body))]
+            return written
+
+        if self.restart:
+            with scope.repeating():
+                flow.settle(self.id, attempt)
+            scope.follow(*ends)
+        else:
+            flow.tasks(self.body)
 
     def enter(self, run: Run, frame: Frame) -> None:
         run.log(Kind.ENTERED, frame)

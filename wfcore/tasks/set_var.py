@@ -1,9 +1,8 @@
 """`set_var`: variables, all or nothing."""
 
-from collections.abc import Collection
-
 from attrs import frozen
 
+from wfcore.checking.flow import Flow
 from wfcore.definition import Named
 from wfcore.interpreter import outputs
 from wfcore.interpreter.run import Run
@@ -26,8 +25,9 @@ class SetVarTask(TaskType):
 
     variables: Named = reads(_variables)
 
-    def assigns(self) -> Collection[str]:
-        return [name for name, _ in self.variables]
+    def trace(self, flow: Flow) -> None:
+        for name, template in self.variables:
+            flow.set({name: flow.value(template)}, template.at._replace(text_line=0))
 
     def enter(self, run: Run, frame: Frame) -> None:
         values: Variables = {}

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from attrs import frozen
 
+from wfcore.checking import types
+from wfcore.checking.flow import Flow
 from wfcore.definition import Named
 from wfcore.history import Kind
 from wfcore.interpreter import outputs
@@ -32,6 +34,13 @@ class RunTask(TaskType):
 
     def used_on_entry(self) -> Mapping[str, object]:
         return {"params": self.params}
+
+    def trace(self, flow: Flow) -> None:
+        params = flow.values(self.params)
+        flow.take_away(self.outputs)
+        result = flow.subflow(self.subflow, params)
+        flow.scope.live = bool(result.kinds)
+        flow.give({f"{self.id}_result": types.bounded(result)}, self.at)
 
     def enter(self, run: Run, frame: Frame) -> None:
         params = evaluate_all(self.params, outputs.seen_by(run, frame), run.now)

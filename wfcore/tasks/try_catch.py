@@ -1,10 +1,13 @@
 """`try_catch`: retries the one task that failed, then catches."""
 
-from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 from attrs import frozen
 
+from wfcore.checking import types
+from wfcore.checking.findings import Weight
+from wfcore.checking.flow import Flow
 from wfcore.definition import Body, Task, Tasks
 from wfcore.expressions import Expression, ExpressionError
 from wfcore.history import Kind
@@ -12,13 +15,16 @@ from wfcore.interpreter import errors, withdrawal
 from wfcore.interpreter.behaviour import task_at
 from wfcore.interpreter.run import Run
 from wfcore.parsing import ANY_TASKS, SOME_TASKS, TASK, Element, Reader, reads, shape
-from wfcore.problems import counted
+from wfcore.problems import NOWHERE, counted
 from wfcore.scheduling import Backoff
 from wfcore.state import NO_ATTEMPTS, Caught, Ending, Frame, Notes, TaskError
 from wfcore.tasks.base import TaskType
 from wfcore.values.times import MINUTE, YEAR, Micros, parse_duration
 
 _CAUGHT = ("fehler", "versuche", "error", "attempts")
+_ERROR = {
+    "error": types.record(dict.fromkeys(("message", "code", "task"), types.TEXT) | {"unknown": types.BOOLEAN})
+}
 
 
 @frozen
@@ -76,18 +82,49 @@ class TryCatchTask(TaskType):
         caught = f"catch {self.catch_when.source}" if self.catch_when else "catch"
         return [tried] if self.catch is None else [tried, Body("catch", self.catch, caught)]
 
-    def assigns(self) -> Collection[str]:
+    def _caught_names(self) -> list[str]:
         return [f"{self.id}_{name}" for name in _CAUGHT]
+
+    def trace(self, flow: Flow) -> None:
+        scope, entered = flow.scope, flow.entered
+        flow.take_away(self._caught_names())
+        with scope.logging() as written:
+            tried = scope.path(partial(flow.tasks, self.body))
+
+        def after_an_error() -> None:
+            scope.live = flow.entered > entered
+            scope.write_perhaps(written)
+            flow.note("error", _ERROR["error"], NOWHERE)
+            if (
+                self.retry.when
+                and flow.condition(self.retry.when, _ERROR)[0] is not None
+                and not self.retry.most
+            ):
+                flow.site(self.retry.when.at).report(
+                    Weight.REMARK, "this <retry> can never apply: it has no max"
+                )
+            if self.catch_when:
+                scope.follow(flow.condition(self.catch_when, _ERROR)[0])
+            if self.catch is None:
+                flow.end()
+            flow.give(
+                dict(zip(self._caught_names(), (types.TEXT, types.INTEGER) * 2, strict=True)),
+                self.at,
+                own=True,
+            )
+            flow.tasks(self.catch or (), expected=False)
+
+        scope.follow(tried, scope.path(after_an_error))
 
     def enter(self, run: Run, frame: Frame) -> None:
         run.log(Kind.ENTERED, frame)
-        run.forget(frame, self.assigns())
+        run.forget(frame, self._caught_names())
         frame.notes = Trying(run.spawn(frame, self.body[0]).id)
 
     def enter_at(self, run: Run, frame: Frame, body: Body, task: Task) -> Frame | None:
         if body.slot != "try":
             return None
-        run.forget(frame, self.assigns())
+        run.forget(frame, self._caught_names())
         child = run.spawn(frame, task)
         frame.notes = Trying(child.id)
         return child

@@ -1,9 +1,14 @@
 """`wait`: for a duration, until a time, or for a signal."""
 
+import re
 from collections.abc import Mapping
 
 from attrs import frozen
 
+from wfcore.checking import declared, types
+from wfcore.checking.flow import Flow
+from wfcore.checking.needs import DURATION, INSTANT
+from wfcore.definition import SignalNames
 from wfcore.expressions import Expression, ExpressionError, Template
 from wfcore.history import Kind
 from wfcore.interpreter import outputs, signals
@@ -12,6 +17,7 @@ from wfcore.parsing import Element, Reader, reads
 from wfcore.state import Frame, TaskStatus
 from wfcore.tasks.waiting import WAITING, Waiting, WaitingTask, duration_of, waiting
 from wfcore.values import Value, Variables
+from wfcore.values.spelling import is_near_miss
 from wfcore.values.times import Micros, iso_text, parse_time, to_datetime, to_micros
 
 
@@ -34,12 +40,21 @@ class WaitTask(WaitingTask):
             reader.problem(element, "only a wait for a signal can have a timeout")
         if self.signal and self.signal.constant == "":
             reader.problem(element, "signal: needs a name")
+        if self.signal:
+            reader.awaited.add(_names_of(self.signal))
 
     def signature(self) -> object:
         return self.signal is None, self.on_close is None
 
     def used_on_entry(self) -> Mapping[str, object]:
         return {"signal": self.signal, "for": self.length, "until": self.until, "timeout": self.timeout}
+
+    def trace(self, flow: Flow) -> None:
+        flow.require(self.length, DURATION, "for")
+        flow.require(self.until, INSTANT, "until")
+        flow.value(self.signal)
+        payload = _payload_type(flow, self.signal) if self.signal else types.NULL
+        self.trace_waiting(flow, {"payload": payload}, gives=self.signal is not None)
 
     def enter(self, run: Run, frame: Frame) -> None:
         closing = waiting(frame).closing  # After an error, what had already come is not lost.
@@ -88,3 +103,23 @@ class WaitTask(WaitingTask):
             outputs.give(run, frame, {f"{self.id}_payload": closing["payload"]}, checked=False)
             frame.last_step = run.label(frame)
         run.succeed(frame, message or "The wait is over")
+
+
+def _names_of(signal: Template) -> SignalNames:
+    if signal.constant is not None:
+        return SignalNames(signal.constant)
+    start, end = re.split(r"\{[{%#]", signal.source)[0], re.split(r"[}%#]\}", signal.source)[-1]
+    return SignalNames(start.strip(), end.strip())
+
+
+def _payload_type(flow: Flow, signal: Template) -> types.Type:
+    names, signals = _names_of(signal), flow.definition.signals
+    if names.end is None and (payload := flow.definition.payload_of(names.start)):
+        return declared.filled_type(payload)
+    met = [each for each in signals if each.names.meets(names)]
+    if signals and not met:
+        hint = flow.findings.hint(str(names), [str(each.names) for each in signals])
+        is_slip = any(is_near_miss(str(names), str(each.names)) for each in signals)
+        flow.site(signal.at).fault(f"no <signal> declares {str(names)!r}{hint}", certain=is_slip)
+    found = types.union(declared.filled_type(each.payload) for each in met)
+    return found if any(each.names.covers(names) for each in met) else found | types.ANY

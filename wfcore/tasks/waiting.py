@@ -4,6 +4,10 @@ from functools import partial
 
 from attrs import evolve, frozen
 
+from wfcore.checking import handlers
+from wfcore.checking.flow import Flow
+from wfcore.checking.needs import DURATION
+from wfcore.checking.types import Type
 from wfcore.definition import Body, Named, Tasks
 from wfcore.effects import CallHandler
 from wfcore.events import Failed, GivenBack, Outcome, Postponed, Succeeded
@@ -80,6 +84,25 @@ class WaitingTask(TaskType):
 
     def action_timeout(self) -> Micros:
         return asking.DEFAULT_TIMEOUT
+
+    def trace_waiting(self, flow: Flow, closing: dict[str, Type], *, gives: bool = True) -> None:
+        """`closing` has the types of what it waits for."""
+        scope = flow.scope
+        flow.require(self.timeout, DURATION, "timeout")
+        possible = handlers.outputs_of(self, handlers.result_of(flow, self.on_close)) if self.on_close else []
+        if self.on_close:
+            handlers.trace_params(flow, self.on_close, self.params, closing if scope.live else {}, self.at)
+        handlers.set_aside(flow, self, possible)
+
+        def closed() -> None:
+            if possible:
+                handlers.give_one_of(flow, self, possible)
+            flow.give({f"{self.id}_{name}": each for name, each in closing.items() if gives}, self.at)
+
+        if self.on_timeout is None:
+            closed()
+        else:
+            flow.either(closed, partial(flow.tasks, self.on_timeout))
 
     def expiry(self, run: Run, frame: Frame) -> Micros | None:
         return run.time + duration_of(self.timeout, run, frame) if self.timeout else None

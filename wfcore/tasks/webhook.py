@@ -3,10 +3,13 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from types import MappingProxyType
 from typing import TypedDict
 
 from attrs import frozen
 
+from wfcore.checking import types
+from wfcore.checking.flow import Flow
 from wfcore.definition import Named
 from wfcore.effects import CallWebhook, Header
 from wfcore.events import Failed, Outcome, Succeeded
@@ -76,7 +79,10 @@ def _statuses(text: str) -> tuple[int, ...]:
 @frozen(kw_only=True)
 class WebhookTask(ActionTask[WebhookRequest]):
     type = "webhook"
-    output_suffixes = ("status", "response", "encoding")
+    output_types = MappingProxyType(
+        {"status": types.INTEGER, "response": types.ANY, "encoding": types.TEXT | types.MISSING}
+    )
+    output_suffixes = tuple(output_types)
     shape = ACTION.extended(
         "sign? accept?",
         url=("", text_shape("base?")),
@@ -130,6 +136,15 @@ class WebhookTask(ActionTask[WebhookRequest]):
         elif self.fields and declared:
             fixed = {name: value.constant or "" for name, value in self.fields}
             fields_as_body(Meter(None, self.url.bounds), fixed, declared)
+
+    def trace_request(self, flow: Flow) -> None:
+        for template in (self.url, *(value for _, value, _ in self.headers)):
+            flow.value(template, refuses_null=True)
+        declared = self._content_type()
+        is_form = declared is not None and media_type(declared.constant or "") == FORM
+        for _, template in self.fields:
+            flow.value(template, refuses_null=is_form or self.only_reads)
+        flow.value(self.body, refuses_null=is_form)
 
     def render(self, scopes: Scopes, now: datetime) -> WebhookRequest:
         url, guarded = render_url(self.url, scopes, now, has_base=self.base is not None)

@@ -1,7 +1,12 @@
 """`while`: a body for as long as a test holds."""
 
+from functools import partial
+
 from attrs import evolve, frozen
 
+from wfcore.checking import types
+from wfcore.checking.flow import Flow
+from wfcore.checking.scope import Changes, Variable
 from wfcore.definition import Body, Task, Tasks
 from wfcore.expressions import Expression
 from wfcore.history import Kind
@@ -30,6 +35,26 @@ class WhileTask(TaskType):
 
     def bodies(self) -> list[Body]:
         return [Body("while", self.body, self.test.source)]
+
+    def trace(self, flow: Flow) -> None:
+        scope = flow.scope
+        first, *exits = flow.test(self.test)
+
+        def further_round(carried: Changes) -> Changes:
+            """The loop's id stands among what is carried once any path gets to another round."""
+            again = {name: each for name, each in carried.items() if name != key} if carried else None
+            ends: list[Changes | None] = []
+            end = scope.path(
+                partial(scope.follow, first, again),
+                partial(flow.tasks, self.body),
+                lambda: ends.extend(flow.test(self.test)),
+            )
+            goes_on, exits[1:] = ends[0], [None if end is None or ends[1] is None else end | ends[1]]
+            return {} if end is None or goes_on is None else end | goes_on | {key: Variable(types.ANY)}
+
+        with scope.repeating():
+            flow.settle(key := f"<{self.id}>", further_round)
+        scope.follow(*exits)
 
     def enter(self, run: Run, frame: Frame) -> None:
         rounds = frame.notes.rounds if isinstance(frame.notes, Looping) else 0

@@ -40,8 +40,10 @@ _COMPARISON_NAMES = {
     "in": (),
 }
 
+TEST_SYMBOLS = {name: symbol for symbol, names in _COMPARISON_NAMES.items() for name in (symbol, *names)}
+
 TESTS: dict[str, Callable[..., Value]] = {
-    **{name: COMPARISONS[symbol] for symbol, names in _COMPARISON_NAMES.items() for name in (symbol, *names)},
+    **{name: COMPARISONS[symbol] for name, symbol in TEST_SYMBOLS.items()},
     "boolean": _of_kind(bool),
     "decimal": _of_kind(Decimal),
     # A value that reaches a test is defined. Where one may be missing, the caller answers these two.

@@ -87,6 +87,13 @@ FILTERS = {name: call if name in _CONSTANT_TIME else _metered(call) for name, ca
 _signature = cache(signature)
 
 
+@cache
+def parameters_of(kind: str, name: str) -> tuple[str, ...]:
+    """The names of a filter's or test's arguments, in their order."""
+    parameters = list(_signature((_FUNCTIONS if kind == "filter" else TESTS)[name]).parameters.values())[2:]
+    return tuple(each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD)
+
+
 def check_call(kind: str, name: str, literals: Sequence[Value], keywords: Collection[str]) -> None:
     """Refuses what can never work. `literals` has the positional arguments, None for those computed."""
     functions = _FUNCTIONS if kind == "filter" else TESTS

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_LEVELS = {Kind.FAILED: logging.WARNING, Kind.LATE_RESULT: logging.WARNING} | dict.fromkeys(
+_LEVELS = dict.fromkeys((Kind.FAILED, Kind.LATE_RESULT, Kind.WARNING), logging.WARNING) | dict.fromkeys(
     (Kind.INSTANCE_STARTED, Kind.INSTANCE_FINISHED, Kind.REVIEW, Kind.CANCEL, Kind.MIGRATED), logging.INFO
 )
 
