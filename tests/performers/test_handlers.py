@@ -152,7 +152,7 @@ def test_arguments_follow_their_annotation(annotation, value, expected):
         (Order, {}, "x.lines: is missing"),
         (Address, {"zip": 1.5}, "x.zip: "),
         (list[int], [None] * 100, "and 95 more"),
-        (asyncio.Lock, {}, "cannot be converted to Lock"),
+        (asyncio.Lock | None, {}, "cannot be converted to Lock"),
         ("Nowhere", {}, "'Nowhere' is not defined"),
     ],
 )

@@ -4,18 +4,17 @@
 plain, finite, bounded values that share nothing with the caller.
 """
 
-import dataclasses
 import math
+from collections import deque
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any, TypeAlias
 from uuid import UUID
 
-import attrs
-
 from wfcore.values.limits import DEFAULT_LIMITS, Limits
+from wfcore.values.records import PYDANTIC, comes_from, content_of, stored_fields
 from wfcore.values.times import iso_text
 
 Value: TypeAlias = Any
@@ -27,7 +26,11 @@ Variables: TypeAlias = dict[str, Value]
 MAX_DIGITS = 4000
 _INTEGER_BOUND = 10**MAX_DIGITS
 _LEAST_INTEGER = -_INTEGER_BOUND
-_CONTAINERS = (dict, list, tuple, Mapping)
+_LISTS = (list, tuple, set, frozenset, deque)
+_CONTAINERS = (dict, *_LISTS, Mapping)
+_SCALARS = frozenset({type(None), bool, int, float, Decimal})
+# The values of these packages, such as paths and URLs, are their text.
+_TEXTUAL = PYDANTIC | {"pathlib", "ipaddress"}
 _NESTING = frozenset({dict, list})
 
 
@@ -43,25 +46,28 @@ class _Misfit(Exception):
         self.path: list[str] = []
 
 
-def to_value(data: object, name: str, limits: Limits = DEFAULT_LIMITS, *, records: bool = False) -> Value:
+def to_value(data: object, name: str, limits: Limits = DEFAULT_LIMITS) -> Value:
     """A private copy of `data` as a `Value`. Raises `BadValue`, whose path begins with `name`.
 
-    With `records`, an attrs or dataclass instance counts as an object of its fields.
+    An instance of a dataclass, an attrs class or a pydantic model counts as an object of its fields.
     """
     try:
-        return _convert(data, [limits.context_size], limits.context_depth, limits, records)
+        return _convert(data, [limits.context_size], limits.context_depth, limits)
     except _Misfit as refusal:
         steps = refusal.path[::-1]
         path = "".join(steps if len(steps) <= 8 else [*steps[:8], "…"])
         raise BadValue(f"{name}{path}: {refusal.reason}") from None
 
 
-def _convert(data: Any, room: list[int], levels: int, limits: Limits, records: bool) -> Value:
+def _convert(data: Any, room: list[int], levels: int, limits: Limits) -> Value:
     kind = type(data)
     plain = kind is str or (kind is int and _LEAST_INTEGER < data < _INTEGER_BOUND)
-    if plain or not isinstance(data, _CONTAINERS):
-        if records and not plain and (names := field_names(kind)):
-            return _convert({name: getattr(data, name) for name in names}, room, levels, limits, records)
+    if plain or kind in _SCALARS or not isinstance(data, _CONTAINERS):
+        if (
+            not (plain or kind in _SCALARS or isinstance(data, Enum))
+            and (fields := stored_fields(kind)) is not None
+        ):
+            return _convert(content_of(data, fields), room, levels, limits)
         value = data if plain else _convert_scalar(data)
         room[0] -= _scalar_size(value)
         if room[0] < 0:
@@ -72,23 +78,32 @@ def _convert(data: Any, room: list[int], levels: int, limits: Limits, records: b
         raise _Misfit(too_large(limits) if levels else _too_deep(limits))
     key: Any = None
     try:
-        if isinstance(data, (list, tuple)):
+        if kind is not dict and isinstance(data, _LISTS):
             elements = []
             for key, element in enumerate(data):  # noqa: B007 (the handler below reads the key)
-                elements.append(_convert(element, room, levels - 1, limits, records))
-            return elements
+                elements.append(_convert(element, room, levels - 1, limits))
+            # The order of a set differs from one process to the next.
+            return (
+                elements
+                if kind is list or not isinstance(data, set | frozenset)
+                else sorted(elements, key=_rank)
+            )
         members = {}
         for key, member in data.items():
             if not isinstance(key, str):
                 raise _Misfit(f"a key must be text, not {type(key).__name__}")
             room[0] -= len(key) + 3
             members[key if type(key) is str else str.__str__(key)] = _convert(
-                member, room, levels - 1, limits, records
+                member, room, levels - 1, limits
             )
         return members
     except _Misfit as refusal:
         refusal.path.append(f".{key[:60]}" if isinstance(key, str) else f"[{key!r:.60}]")
         raise
+
+
+def _rank(value: Value) -> tuple[bool, Value]:
+    return (False, value) if type(value) in (int, float, Decimal) else (True, str(value))
 
 
 def _convert_scalar(data: object) -> Value:
@@ -113,16 +128,22 @@ def _convert_scalar(data: object) -> Value:
             return iso_text(data)
         except OverflowError:
             raise _Misfit("the time lies outside the years 1 to 9999 in UTC") from None
-    if isinstance(data, date | UUID):
+    if isinstance(data, timedelta):
+        return data.total_seconds() if data.microseconds else data // timedelta(seconds=1)
+    if hasattr(type(data), "get_secret_value"):
+        raise _Misfit(
+            f"a {type(data).__name__} would be stored as plain text; leave it out, or pass get_secret_value()"
+        )
+    if isinstance(data, date | time | UUID) or _is_textual(type(data)):
         return str(data)
     raise _Misfit(f"an object of type {type(data).__name__} is not a JSON value or a decimal")
 
 
-def field_names(kind: Any) -> list[str]:
-    """The fields of an attrs class or a dataclass; nothing for any other type."""
-    if attrs.has(kind):
-        return [field.name for field in attrs.fields(kind)]
-    return [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+def _is_textual(kind: type) -> bool:
+    """A model of pydantic's first version is not, nor is a marker that has no text of its own."""
+    return (
+        comes_from(kind, _TEXTUAL) and kind.__str__ is not object.__str__ and not hasattr(kind, "__fields__")
+    )
 
 
 def copy_of(value: Value) -> Value:

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
+from typing import Any, Generic
 
 from attrs import frozen
+from typing_extensions import TypeVar
 
 from wfcore.values.times import Duration, as_timedelta
+
+T_co = TypeVar("T_co", covariant=True, default=Any)
 
 
 @frozen
@@ -22,10 +26,10 @@ class Step:
 
 
 @frozen
-class Done:
+class Done(Generic[T_co]):
     """A handler's result together with a message for the history."""
 
-    outputs: object = None
+    outputs: T_co = None  # type: ignore[assignment]
     message: str = ""
 
 

@@ -109,7 +109,7 @@ def outcome_of_result(call: CallHandler, result: object, limits: Limits) -> Outc
             return _bad_result(
                 call, f"the core's event {type(result).__name__}; {advice}", unknown=not undone
             )
-        value = to_value(result, "result", limits, records=True)
+        value = to_value(result, "result", limits)
     except BaseException as error:  # Reading a result runs the host's code, such as a property.
         cause = outcome_of_error(call.id, error).message
         if not isinstance(error, BadValue):

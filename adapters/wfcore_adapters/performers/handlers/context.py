@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 
 from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.performers.handler_api import Fail
+from wfcore_adapters.performers.handlers.hints import signature_of
 from wfcore_adapters.performers.handlers.parameters import is_async
 
 Manager: TypeAlias = AbstractContextManager[object] | AbstractAsyncContextManager[object]
@@ -41,7 +42,7 @@ def context_factory(given: Any) -> ContextFactory:
         raise ConfigurationError(_WANTED)
     try:
         with suppress(ValueError):  # Some built-ins have no signature.
-            inspect.signature(given).bind()
+            signature_of(given).bind()
     except TypeError:
         try:
             make()  # A decorator may supply the arguments.

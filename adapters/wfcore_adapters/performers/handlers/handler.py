@@ -7,12 +7,14 @@ from inspect import isawaitable
 from typing import Any, TypeAlias, TypeGuard
 
 from wfcore import CallHandler, Failed, Limits, Outcome, Succeeded
+from wfcore.checking.needs import Signature
 from wfcore.problems import did_you_mean
 from wfcore.values import BadValue, Value, Variables, copy_of
 from wfcore.values.limits import DEFAULT_LIMITS
 from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.performers.handler_api import Fail, Postpone, Step
-from wfcore_adapters.performers.handlers.parameters import Parameter, is_async, parameters_of
+from wfcore_adapters.performers.handlers.annotations import Needs, Results
+from wfcore_adapters.performers.handlers.parameters import Parameter, is_async, parameters_of, result_of
 from wfcore_adapters.performers.results import before_sending, outcome_of_error, outcome_of_result, unwrap
 
 OnException: TypeAlias = Callable[[BaseException], None]
@@ -41,6 +43,33 @@ class Handler:
         self._others = next((each for each in parameters if each.kind is Declared.VAR_KEYWORD), None)
         self._steps = tuple(each.name for each in named if each.is_step)
         self.wants_step = bool(self._steps)
+        self._signature: Signature | None = None
+        needs = Needs()
+        for each in self._named.values():
+            if (
+                each.required
+                and not each.as_is
+                and (cause := needs.causes.get(needs.of(_read(each.annotation))))
+            ):
+                raise ConfigurationError(
+                    f"handler {name!r} cannot be given its parameter {each.name!r}: {cause}"
+                )
+
+    @property
+    def signature(self) -> Signature:
+        """What it takes and gives. A name that is not defined yet counts as anything, until it is."""
+        if self._signature:
+            return self._signature
+        needs, results = Needs(), Results()
+        signature = Signature(
+            params={name: needs.of(_read(each.annotation)) for name, each in self._named.items()},
+            required=self._required,
+            others=needs.of(_read(self._others.annotation)) if self._others else None,
+            steps=self._steps,
+            result=results.of(_read(partial(result_of, self.function))),
+        )
+        self._signature = signature if needs.resolved and results.resolved else None
+        return signature
 
     def misfits(self, param_names: Iterable[str], offered_names: Collection[str] = ()) -> list[str]:
         """Why a task with these `<param>`s cannot call this handler; empty if it can."""
@@ -145,6 +174,13 @@ class Handler:
             return structure(copy_of(value), annotation, name)
         except BadValue as error:
             raise Fail(f"handler {self.name!r} cannot take the param {error}", "bad_param") from None
+
+
+def _read(annotation: Callable[[], object]) -> object:
+    try:
+        return annotation()
+    except Exception as error:
+        return error
 
 
 def _is_awaitable(result: object) -> TypeGuard[Awaitable[object]]:

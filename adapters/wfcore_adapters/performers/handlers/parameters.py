@@ -1,30 +1,15 @@
 """Reads a handler's parameters and their annotations."""
 
-import collections.abc
-import datetime
 import decimal
 import inspect
-import typing
-import uuid
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace, UnionType
 from typing import Any
 
 from wfcore_adapters.performers.handler_api import Step
+from wfcore_adapters.performers.handlers.hints import members_of, resolve, signature_of
 
 _IMMUTABLE = (type(None), bool, int, float, decimal.Decimal, str)
-# Names that modules often import only under `TYPE_CHECKING`.
-_USUAL_NAMES: dict[str, Any] = {
-    **{name: getattr(typing, name) for name in typing.__all__},
-    **{name: getattr(collections.abc, name) for name in collections.abc.__all__},
-    "Step": Step,
-    "Decimal": decimal.Decimal,
-    "UUID": uuid.UUID,
-    "date": datetime.date,
-    "datetime": datetime.datetime,
-    "timedelta": datetime.timedelta,
-}
 
 
 class Parameter:
@@ -40,10 +25,9 @@ class Parameter:
         self._namespace = namespace
         self._annotation: Any = None
         try:
-            annotation = self.annotation()
+            members = members_of(self.annotation())
         except Exception:  # It may name a class further down in its module; a call tries again.
-            annotation = None
-        members = typing.get_args(annotation) if is_union(annotation) else (annotation,)
+            members = []
         self.as_is = frozenset(kind for kind in _IMMUTABLE if kind in members or Any in members)
         self.is_step = Step in members
 
@@ -52,25 +36,28 @@ class Parameter:
         return self.default is inspect.Parameter.empty
 
     def annotation(self) -> Any:
-        """Resolved alone, so that a name which is missing at run time affects no other parameter."""
         if self._annotation is None:
-            holder = SimpleNamespace(__annotations__={"it": self._written})
-            self._annotation = typing.get_type_hints(holder, {**_USUAL_NAMES, **self._namespace})["it"]
+            self._annotation = resolve(self._written, self._namespace)
         return self._annotation
-
-
-def is_union(annotation: Any) -> bool:
-    return typing.get_origin(annotation) in (typing.Union, UnionType)
 
 
 def parameters_of(function: Callable[..., object]) -> list[Parameter]:
     """All but `*args`, which a workflow cannot fill."""
     try:
-        declared = list(inspect.signature(function).parameters.values())
+        declared = list(signature_of(function).parameters.values())
     except ValueError:  # Some functions written in C do not tell.
         declared = [inspect.Parameter("params", inspect.Parameter.VAR_KEYWORD)]
     namespace = _namespace_of(function)
     return [Parameter(each, namespace) for each in declared if each.kind is not each.VAR_POSITIONAL]
+
+
+def result_of(function: Callable[..., object]) -> Any:
+    """The annotation of what it returns. Raises if that cannot be resolved."""
+    called = inspect.unwrap(function)
+    if isinstance(called, partial):
+        return result_of(called.func)
+    written = called if inspect.isclass(called) else signature_of(function).return_annotation
+    return Any if written is inspect.Signature.empty else resolve(written, _namespace_of(function))
 
 
 def is_async(function: Callable[..., object]) -> bool:
