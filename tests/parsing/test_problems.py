@@ -51,7 +51,10 @@ ONE_MISTAKE = [
     (task("call", 'name="h"'), "did you mean 'handler'?"),
     (task("call"), "needs the attribute 'handler'"),
     (task("call", "", "<handler>h</handler>"), 'write it as the attribute handler="…"'),
-    (task("call", 'handler="h" retries="3"'), "it takes 'timeout', 'idempotent', 'queue' or 'sensitive'"),
+    (
+        task("call", 'handler="h" retries="3"'),
+        "it takes 'timeout', 'idempotent', 'queue', 'into' or 'sensitive'",
+    ),
     (task("call", 'handler="h"', "<retry/>"), '<retry> stands directly in <task type="try_catch">'),
     (task("call", 'handler="h"', '<params><param name="a"/></params>'), "write what it holds without it"),
     (task("call", 'handler="h"', '<param name="a" value="1"/>'), "write the value as its text"),

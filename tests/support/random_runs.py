@@ -10,7 +10,7 @@ from returns.pipeline import is_successful
 import wfcore
 from support.random_workflows import COMPLETION, CORRECTION, GOOD_OUTPUTS, SECRET, random_workflow
 from wfcore.codec.parts import join, split
-from wfcore.hosting import timeline
+from wfcore.hosting import needed_outputs, timeline
 from wfcore.review import commands, decide, follow, open_entry
 from wfcore.state import ROOT, Phase, frame_of
 from wfcore.tasks.waiting import waiting
@@ -144,7 +144,9 @@ class RandomRun:
                 self.step([wfcore.Succeeded(next(iter(self.begun or self.queued)), GOOD_OUTPUTS)])
             elif parked:
                 self.step([])
-                self.review(self.entries[parked[0].effect_id], commands.ConfirmEntry(actor="user:1"))
+                entry = self.entries[parked[0].effect_id]
+                outputs = dict.fromkeys(needed_outputs(self.definition, self.state, entry.effect_id, {}), 0)
+                self.review(entry, commands.ConfirmEntry(actor="user:1", outputs=outputs))
             elif self.humans:
                 self.step([wfcore.Complete(next(iter(self.humans)), *COMPLETION)])
             elif listening and self.state.resume_at is None:

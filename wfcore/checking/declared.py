@@ -4,7 +4,7 @@ from attrs import evolve
 
 from wfcore.checking import types
 from wfcore.checking.needs import ANYTHING, Need, ObjectNeed, only
-from wfcore.checking.types import ANY, MISSING, NULL, NUMBERS, TEXTS, Kind, Type
+from wfcore.checking.types import ANY, MISSING, NULL, NUMBERS, TEXTS, Type, ValueKind
 from wfcore.values.fields import Field
 
 _TYPES = {
@@ -13,8 +13,8 @@ _TYPES = {
     "number": types.NUMBER,
     "decimal": types.FRACTION,
     "boolean": types.BOOLEAN,
-    "list": types.plain(Kind.LIST),
-    "object": types.plain(Kind.OBJECT),
+    "list": types.plain(ValueKind.LIST),
+    "object": types.plain(ValueKind.OBJECT),
     "date": types.DATE,
     "datetime": types.DATETIME,
 }
@@ -41,7 +41,9 @@ def need_of(declared: Field) -> Need:
     if declared.type not in _TYPES:
         return ANYTHING
     kinds = _TYPES[declared.type].kinds
-    takes = (NUMBERS if Kind.FRACTION in kinds else kinds) | (set() if declared.required else {Kind.NULL})
+    takes = (NUMBERS if ValueKind.FRACTION in kinds else kinds) | (
+        set() if declared.required else {ValueKind.NULL}
+    )
     fields = {each.name: need_of(each) for each in declared.fields}
     return evolve(
         only(f"the type {declared.type}", takes, declared.convert),

@@ -17,8 +17,8 @@ from wfcore.checking.types import (
     OBJECTS,
     TEXT,
     TEXTS,
-    Kind,
     Type,
+    ValueKind,
     list_of,
     tuple_of,
 )
@@ -35,10 +35,10 @@ _SEQUENCE, _SIZED = (
 _NUMERAL = only("a number or text", NUMBERS | TEXTS | BOOLEANS)
 _ARGUMENTS: Mapping[str, Need] = {
     **dict.fromkeys(("base", "precision", "length", "leeway", "linecount"), _INTEGER),
-    **dict.fromkeys(("count", "indent"), only("an integer", INTEGERS | {Kind.NULL})),
+    **dict.fromkeys(("count", "indent"), only("an integer", INTEGERS | {ValueKind.NULL})),
     **dict.fromkeys(("method", "by", "end", "format", "zone", "text"), _TEXT),
-    **dict.fromkeys(("chars", "separator"), only("text", TEXTS | {Kind.NULL})),
-    "attribute": only("a path", TEXTS | INTEGERS | {Kind.NULL}),
+    **dict.fromkeys(("chars", "separator"), only("text", TEXTS | {ValueKind.NULL})),
+    "attribute": only("a path", TEXTS | INTEGERS | {ValueKind.NULL}),
     "width": only("an integer", INTEGERS | TEXTS),
     "num": _NUMBER,
     "duration": DURATION,
@@ -71,7 +71,7 @@ class Call(NamedTuple):
         )
         for key in () if paths[0] is None or not found.kinds else str(paths[0]).split("."):
             path = f"{self.path}: an element's {paths[0]}"
-            if key.removeprefix("-").isdecimal() and len(key) < 10 and Kind.OBJECT not in found.kinds:
+            if key.removeprefix("-").isdecimal() and len(key) < 10 and ValueKind.OBJECT not in found.kinds:
                 found = operations.element(
                     self.site, found, types.type_of(int(key)), path.__str__, covered=covered
                 )
@@ -104,7 +104,8 @@ def _same_list(call: Call) -> Type:
 def _sum(call: Call) -> Type:
     total, terms = call.named.get("start", INTEGER), call.keys()
     need = _LIST if total.kinds == LISTS else _NUMBER
-    call.site.fit(terms | total, need, "an element", call.path)
+    call.site.fit(total, need, "the start", call.path)
+    call.site.fit(terms, need, "an element", call.path)
     return list_of(total.elements | terms.elements) if need is _LIST else _as_number(total | terms)
 
 
@@ -164,7 +165,7 @@ RULES: Mapping[str, _Rule] = {
     "batch": (
         _LIST,
         lambda call: list_of(
-            list_of(call.value.elements | call.named.get("fill_with", NEVER).without(Kind.NULL))
+            list_of(call.value.elements | call.named.get("fill_with", NEVER).without(ValueKind.NULL))
         ),
     ),
     "decimal": (_NUMERAL, types.FRACTION),
@@ -190,8 +191,8 @@ RULES: Mapping[str, _Rule] = {
 def sliced(found: Type) -> Type:
     if found.is_unknown or not found.kinds & (LISTS | TEXTS):
         return ANY
-    return (list_of(found.elements) if Kind.LIST in found.kinds else NEVER) | (
-        TEXT if Kind.TEXT in found.kinds else NEVER
+    return (list_of(found.elements) if ValueKind.LIST in found.kinds else NEVER) | (
+        TEXT if ValueKind.TEXT in found.kinds else NEVER
     )
 
 

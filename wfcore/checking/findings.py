@@ -40,7 +40,7 @@ class Absence(NamedTuple):
     """It may be a start value that no input declares."""
 
 
-class Findings:
+class Finds:
     def __init__(self) -> None:
         self.found: list[Finding | Absence] = []
         self.task = ""
@@ -60,7 +60,7 @@ class Findings:
 class Site(NamedTuple):
     """One place that uses a value."""
 
-    findings: Findings
+    findings: Finds
     at: Position
     line_in_text: int = 0
 

@@ -6,11 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from wfcore.checking import declared, types
-from wfcore.checking.findings import Absence, Finding, Findings, Site
+from wfcore.checking.findings import Absence, Finding, Finds, Site
 from wfcore.checking.host import Host
 from wfcore.checking.needs import Need
 from wfcore.checking.scope import UNKNOWN_OUTPUTS, Changes, Scope, Variable, add
-from wfcore.checking.types import ANY, MISSING, NEVER, Kind, Type
+from wfcore.checking.types import ANY, MISSING, NEVER, Type, ValueKind
 from wfcore.definition import Definition, Named, Task, Tasks
 from wfcore.expressions import Expression, Template
 from wfcore.problems import NOWHERE, Position
@@ -59,7 +59,7 @@ class Flow:
     def __init__(self, definition: Definition, host: Host, points: Sequence[Point] = ()) -> None:
         self.definition = definition
         self.host = host
-        self.findings = Findings()
+        self.findings = Finds()
         self.entered = 0
         """Counts the tasks that were walked, and so is the walk's time."""
         self.reached: set[str] = set()
@@ -215,7 +215,7 @@ class Flow:
                 found = self._inputs[name] | found.only(MISSING.kinds)
             before = scope.own(name)
             is_output = before.is_output or before.type.may_be_missing
-            self.note(name, there := found.without(Kind.MISSING), at)
+            self.note(name, there := found.without(ValueKind.MISSING), at)
             scope.write(
                 name, Variable(there, self.entered, is_output), perhaps=perhaps or found.may_be_missing
             )

@@ -41,7 +41,7 @@ def outputs_of(task: Task, result: Type) -> list[Outputs]:
         return [Outputs({task.into: result})]
     if result.is_unknown:
         return [Outputs({f"{task.id}_result": ANY}, is_complete=False)]
-    found = [Outputs(shape.fields, shape.rest == MISSING) for shape in result.shapes]
+    found = [Outputs(variant.fields, variant.rest == MISSING) for variant in result.variants]
     if (other := result.only(VALUES - OBJECTS - NULLS)).kinds:
         found.append(Outputs({f"{task.id}_result": other}))
     return [*found, Outputs({})] if result.kinds & NULLS or not found else found

@@ -16,10 +16,10 @@ from wfcore.checking.types import (
     OBJECTS,
     TEXTS,
     VALUES,
-    Kind,
     Kinds,
-    Shape,
     Type,
+    ValueKind,
+    Variant,
 )
 from wfcore.expressions.budget import UNMETERED
 from wfcore.expressions.comparing import COMPARISONS
@@ -29,7 +29,12 @@ from wfcore.values import Value
 Keep: TypeAlias = Callable[[Type], Type]
 
 _SIZED = TEXTS | LISTS | OBJECTS
-_CONSTANTS: dict[Kind, Value] = {Kind.TRUE: True, Kind.FALSE: False, Kind.NULL: None, Kind.SELDOM_NULL: None}
+_CONSTANTS: dict[ValueKind, Value] = {
+    ValueKind.TRUE: True,
+    ValueKind.FALSE: False,
+    ValueKind.NULL: None,
+    ValueKind.SELDOM_NULL: None,
+}
 # The kinds for which a test always holds, and those for which it may.
 KIND_TESTS: dict[str, tuple[Kinds, Kinds]] = {
     **dict.fromkeys(("float", "decimal"), (frozenset(), NUMBERS - INTEGERS)),
@@ -37,8 +42,8 @@ KIND_TESTS: dict[str, tuple[Kinds, Kinds]] = {
         name: (kinds, kinds)
         for names, kinds in (
             ("none null", NULLS),
-            ("true", frozenset({Kind.TRUE})),
-            ("false", frozenset({Kind.FALSE})),
+            ("true", frozenset({ValueKind.TRUE})),
+            ("false", frozenset({ValueKind.FALSE})),
             ("boolean", BOOLEANS),
             ("integer", INTEGERS),
             ("number", NUMBERS),
@@ -53,7 +58,7 @@ KIND_TESTS: dict[str, tuple[Kinds, Kinds]] = {
 
 
 def defined(found: Type) -> Type:
-    return found.without(Kind.MISSING)
+    return found.without(ValueKind.MISSING)
 
 
 def undefined(found: Type) -> Type:
@@ -61,25 +66,25 @@ def undefined(found: Type) -> Type:
 
 
 def truthy(found: Type) -> Type:
-    found = found.without(Kind.FALSE, Kind.MISSING, *NULLS)
+    found = found.without(ValueKind.FALSE, ValueKind.MISSING, *NULLS)
     return found.with_literals(found.literals - {"", 0}) if found.literals else found
 
 
 def falsy(found: Type) -> Type:
-    found = found.without(Kind.TRUE, Kind.MISSING)
+    found = found.without(ValueKind.TRUE, ValueKind.MISSING)
     return found.with_literals(found.literals & {"", 0}) if found.literals else found
 
 
 def of_kind(test: str) -> tuple[Keep, Keep]:
     always, perhaps = KIND_TESTS[test]
-    return lambda found: found.only(perhaps | {Kind.UNKNOWN}), lambda found: found.without(
-        Kind.MISSING, *always
+    return lambda found: found.only(perhaps | {ValueKind.UNKNOWN}), lambda found: found.without(
+        ValueKind.MISSING, *always
     )
 
 
 def values_of(found: Type) -> list[Value] | None:
     """All that it can be, if those are known."""
-    if found.unlisted or not found.kinds <= {*_CONSTANTS, Kind.TEXT, Kind.INTEGER}:
+    if found.unlisted or not found.kinds <= {*_CONSTANTS, ValueKind.TEXT, ValueKind.INTEGER}:
         return None
     return [*found.literals, *(_CONSTANTS[kind] for kind in found.kinds if kind in _CONSTANTS)]
 
@@ -93,7 +98,7 @@ def compared(symbol: str, other: Type, holds: bool) -> Keep:
         others = [[value for each in listed for value in each or ()]] if is_fixed else None
         other = other.elements if other.kinds == LISTS else evolve(other, kinds=VALUES)
     must_equal = symbol in (("==", "in") if holds else ("!=", "not in"))
-    alike = other.possible | (NUMBERS if other.possible & NUMBERS else set()) | {Kind.UNKNOWN}
+    alike = other.possible | (NUMBERS if other.possible & NUMBERS else set()) | {ValueKind.UNKNOWN}
     alike |= NULLS if other.kinds & NULLS or other.is_unknown else set()
 
     def may(value: Value) -> bool:
@@ -116,15 +121,17 @@ def by_member(name: str, keep: Keep) -> Keep:
     """For the owner, where `keep` is for `owner.name`."""
 
     def narrowed(owner: Type) -> Type:
-        shapes = []
-        for shape in owner.shapes:
-            before = shape.fields.get(name, shape.rest | MISSING)
+        variants = []
+        for variant in owner.variants:
+            before = variant.fields.get(name, variant.rest | MISSING)
             if (after := keep(before)).kinds:
-                is_told = after != before and (name in shape.fields or shape.rest.may_be_missing)
-                shapes.append(Shape({**shape.fields, name: after}, shape.rest) if is_told else shape)
+                is_told = after != before and (name in variant.fields or variant.rest.may_be_missing)
+                variants.append(
+                    Variant({**variant.fields, name: after}, variant.rest) if is_told else variant
+                )
         if not keep(MISSING).kinds:
-            owner = owner.only(OBJECTS | {Kind.UNKNOWN})
-        return evolve(owner, shapes=tuple(shapes)) if shapes else owner.without(Kind.OBJECT)
+            owner = owner.only(OBJECTS | {ValueKind.UNKNOWN})
+        return evolve(owner, variants=tuple(variants)) if variants else owner.without(ValueKind.OBJECT)
 
     return narrowed
 

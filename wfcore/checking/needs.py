@@ -13,10 +13,10 @@ from wfcore.checking.types import (
     NUMBERS,
     TEXTS,
     VALUES,
-    Kind,
     Kinds,
-    Shape,
     Type,
+    ValueKind,
+    Variant,
     described,
     kind_of,
 )
@@ -106,19 +106,19 @@ def misfit(given: Type, need: Need, path: str = "") -> Misfit | None:
     if given.is_unknown or need is ANYTHING:
         return None
     verdicts = [
-        each for kind in Kind if kind in given.possible for each in _verdicts(given, kind, need, path)
+        each for kind in ValueKind if kind in given.possible for each in _verdicts(given, kind, need, path)
     ]
     found = [verdict for verdict in verdicts if verdict]
     certain = len(found) == len(verdicts) and all(each.certain for each in found)
     return found[0]._replace(certain=certain) if found else None
 
 
-def _verdicts(given: Type, kind: Kind, need: Need, path: str) -> Iterator[Misfit | None]:
+def _verdicts(given: Type, kind: ValueKind, need: Need, path: str) -> Iterator[Misfit | None]:
     """One for each form that a value of this kind may have."""
     name = described(frozenset({kind}))
     known: list[Value] = sorted(each for each in given.literals if kind_of(each) is kind)
-    known += [kind is Kind.TRUE] if kind in BOOLEANS else []
-    known += [given.example] if given.example and kind is Kind.TEXT else []
+    known += [kind is ValueKind.TRUE] if kind in BOOLEANS else []
+    known += [given.example] if given.example and kind is ValueKind.TEXT else []
     if kind not in need.takes | need.may_take:
         yield Misfit(path, f"expected {need.name}, not {name}", True)
     elif known and need.accepts:
@@ -126,24 +126,24 @@ def _verdicts(given: Type, kind: Kind, need: Need, path: str) -> Iterator[Misfit
         yield from (None if need.accepts(each) else Misfit(path, cause, True) for each in known)
     elif kind not in need.takes:
         yield Misfit(path, f"expected {need.name}, and got {name}", False)
-    elif kind is Kind.LIST and need.element:
+    elif kind is ValueKind.LIST and need.element:
         yield misfit(given.element or NEVER, need.element, f"{path}[]")
-    elif kind is Kind.OBJECT and need.objects:
-        for shape in given.shapes:
-            tried = [_object_misfit(shape, each, path) for each in need.objects]
+    elif kind is ValueKind.OBJECT and need.objects:
+        for variant in given.variants:
+            tried = [_object_misfit(variant, each, path) for each in need.objects]
             yield min(tried, key=lambda found: (found is not None, found and found.certain))
     else:
         yield None
 
 
-def _object_misfit(shape: Shape, need: ObjectNeed, path: str) -> Misfit | None:
+def _object_misfit(variant: Variant, need: ObjectNeed, path: str) -> Misfit | None:
     found = []
-    for name in {**need.fields, **shape.fields}:
-        given, wanted = shape.get(name), need.fields.get(name, need.rest)
+    for name in {**need.fields, **variant.fields}:
+        given, wanted = variant.get(name), need.fields.get(name, need.rest)
         if name in need.required and given.may_be_missing:
             found.append(Misfit(f"{path}.{name}", "it is required", not given.possible))
         elif wanted and (inner := misfit(given, wanted, f"{path}.{name}")):
             found.append(inner._replace(certain=inner.certain and not given.may_be_missing))
-    if need.rest and (inner := misfit(shape.rest, need.rest, f"{path}[]")):
+    if need.rest and (inner := misfit(variant.rest, need.rest, f"{path}[]")):
         found.append(inner)
     return max(found, key=lambda each: each.certain, default=None)

@@ -14,8 +14,8 @@ from wfcore.checking.types import (
     NUMBERS,
     OBJECTS,
     TEXTS,
-    Kind,
     Type,
+    ValueKind,
     described,
     union,
 )
@@ -25,7 +25,9 @@ _TEXT_HINT = "; join text with ~, or convert it with | int or | decimal"
 _NULL_HINT = "; test for null first, or replace it with | default(…, true)"
 
 
-def _pairs(site: Site, left: Type, right: Type, works: Callable[[Kind, Kind], object], fault: str) -> bool:
+def _pairs(
+    site: Site, left: Type, right: Type, works: Callable[[ValueKind, ValueKind], object], fault: str
+) -> bool:
     """Reports the kinds that do not go together, with `{}` in `fault` for those. Returns whether all fail."""
     pairs = [(one, other) for one in left.possible for other in right.possible]
     failing = [pair for pair in pairs if not works(*pair)]
@@ -45,8 +47,10 @@ def _pairs(site: Site, left: Type, right: Type, works: Callable[[Kind, Kind], ob
             for whole, side in zip((left, right), sides, strict=True)
         ]
         known = [side for whole, side in zip((left, right), sides, strict=True) if not whole.is_unknown]
-        hint = _NULL_HINT if any(Kind.NULL in side for side in known) else ""
-        hint = hint or (_TEXT_HINT if "apply" in fault and any(Kind.TEXT in side for side in known) else "")
+        hint = _NULL_HINT if any(ValueKind.NULL in side for side in known) else ""
+        hint = hint or (
+            _TEXT_HINT if "apply" in fault and any(ValueKind.TEXT in side for side in known) else ""
+        )
         site.fault(
             fault.replace("{}", " and ".join(names)) + ("" if certain else ", as they may be") + hint,
             certain=certain,
@@ -55,21 +59,21 @@ def _pairs(site: Site, left: Type, right: Type, works: Callable[[Kind, Kind], ob
 
 
 def calculate(site: Site, symbol: str, left: Type, right: Type, path: Callable[[], str]) -> Type:
-    def result(one: Kind, other: Kind) -> Type | None:
+    def result(one: ValueKind, other: ValueKind) -> Type | None:
         if one in NUMBERS and other in NUMBERS:
-            if symbol == "/" or Kind.FRACTION in (one, other):
+            if symbol == "/" or ValueKind.FRACTION in (one, other):
                 return types.FRACTION
             is_whole = symbol != "**" or (
                 not right.unlisted and all(int(each) >= 0 for each in right.only(INTEGERS).literals)
             )
             return types.INTEGER if (is_whole and not right.is_unknown) or symbol != "**" else types.NUMBER
-        if symbol == "*" and Kind.INTEGER in (one, other):
-            one = other = one if other is Kind.INTEGER else other
-        elif symbol != "+" and not (symbol == "%" and one is Kind.TEXT):
+        if symbol == "*" and ValueKind.INTEGER in (one, other):
+            one = other = one if other is ValueKind.INTEGER else other
+        elif symbol != "+" and not (symbol == "%" and one is ValueKind.TEXT):
             return None
-        if one is Kind.LIST and other is one:
+        if one is ValueKind.LIST and other is one:
             return types.list_of(left.elements | right.elements)
-        return types.TEXT if one is Kind.TEXT and (other is one or symbol == "%") else None
+        return types.TEXT if one is ValueKind.TEXT and (other is one or symbol == "%") else None
 
     if not (left.kinds <= NUMBERS and right.kinds <= NUMBERS):
         if _pairs(site, left, right, result, f"{path()}: cannot apply {symbol} to {{}}"):
@@ -98,8 +102,8 @@ def order(site: Site, left: Type, right: Type, path: str) -> None:
 
 
 def contain(site: Site, part: Type, whole: Type, path: str) -> None:
-    def works(one: Kind, other: Kind) -> bool:
-        return other in LISTS | OBJECTS or one is other is Kind.TEXT
+    def works(one: ValueKind, other: ValueKind) -> bool:
+        return other in LISTS | OBJECTS or one is other is ValueKind.TEXT
 
     _pairs(site, part, whole, works, f"{path}: cannot look for the one in the other, with {{}}")
 
@@ -111,18 +115,24 @@ def member(site: Site, owner: Type, name: str, path: Callable[[], str], *, cover
         _report_missing(site, owner, name, found, path(), covered=covered)
     if covered:
         is_sure = (
-            owner.shapes and all(name in shape.fields for shape in owner.shapes) and not owner.is_unknown
+            owner.variants
+            and all(name in variant.fields for variant in owner.variants)
+            and not owner.is_unknown
         )
-        return found if is_sure and not owner.kinds & {Kind.MISSING, Kind.SELDOM_NULL} else found | MISSING
-    return found.without(Kind.MISSING) if found.possible else ANY
+        return (
+            found
+            if is_sure and not owner.kinds & {ValueKind.MISSING, ValueKind.SELDOM_NULL}
+            else found | MISSING
+        )
+    return found.without(ValueKind.MISSING) if found.possible else ANY
 
 
 def _report_missing(site: Site, owner: Type, name: str, found: Type, path: str, *, covered: bool) -> None:
-    names = [each for shape in owner.shapes for each in shape.fields]
+    names = [each for variant in owner.variants for each in variant.fields]
     if (
-        owner.shapes
+        owner.variants
         and name not in names
-        and not any(shape.rest.possible and not shape.rest.may_be_missing for shape in owner.shapes)
+        and not any(variant.rest.possible and not variant.rest.may_be_missing for variant in owner.variants)
     ):
         meant = next((each for each in names if is_near_miss(name, each)), None)
         if meant:
@@ -145,19 +155,24 @@ def _report_missing(site: Site, owner: Type, name: str, found: Type, path: str, 
 def element(site: Site, owner: Type, key: Type, path: Callable[[], str], *, covered: bool) -> Type:
     """`owner[key]`, for a key that is no fixed text. Whether a list is long enough, or a mapping has it, is data."""
 
-    def works(one: Kind, other: Kind) -> bool:
-        finds = one is Kind.OBJECT if other is Kind.TEXT else other is Kind.INTEGER and one in TEXTS | LISTS
+    def works(one: ValueKind, other: ValueKind) -> bool:
+        finds = (
+            one is ValueKind.OBJECT
+            if other is ValueKind.TEXT
+            else other is ValueKind.INTEGER and one in TEXTS | LISTS
+        )
         return finds or (
-            covered and (other is Kind.TEXT or (other is Kind.INTEGER and one is not Kind.OBJECT))
+            covered
+            and (other is ValueKind.TEXT or (other is ValueKind.INTEGER and one is not ValueKind.OBJECT))
         )
 
-    is_plain = key.kinds == INTEGERS and owner.kinds <= LISTS | {Kind.UNKNOWN}
+    is_plain = key.kinds == INTEGERS and owner.kinds <= LISTS | {ValueKind.UNKNOWN}
     if not is_plain and _pairs(
         site, owner, key, works, f"{path()}: cannot look up the second in the first, with {{}}"
     ):
         return ANY
     found = ANY if owner.is_unknown else NEVER
-    if Kind.INTEGER in key.possible:
+    if ValueKind.INTEGER in key.possible:
         [index] = key.literals if key.kinds == INTEGERS and len(key.literals) == 1 else [None]
         is_placed = (
             owner.positions
@@ -169,16 +184,16 @@ def element(site: Site, owner: Type, key: Type, path: Callable[[], str], *, cove
             if owner.positions and isinstance(index, int) and is_placed
             else owner.elements
         )
-        found |= types.TEXT if Kind.TEXT in owner.kinds else NEVER
-    if Kind.TEXT in key.possible:
+        found |= types.TEXT if ValueKind.TEXT in owner.kinds else NEVER
+    if ValueKind.TEXT in key.possible:
         found |= values(owner)
     return (found if found.kinds else ANY) | (MISSING if covered else NEVER)
 
 
 def values(owner: Type) -> Type:
     """Of the object that it may be."""
-    found = union(each for shape in owner.shapes for each in (shape.rest, *shape.fields.values()))
-    return found.without(Kind.MISSING) | (ANY if owner.is_unknown else NEVER)
+    found = union(each for variant in owner.variants for each in (variant.rest, *variant.fields.values()))
+    return found.without(ValueKind.MISSING) | (ANY if owner.is_unknown else NEVER)
 
 
 def visited(collection: Type) -> Type:
@@ -188,13 +203,13 @@ def visited(collection: Type) -> Type:
 
 def write_without_null(site: Site, found: Type, path: Callable[[], str]) -> None:
     if not found.is_unknown and _may_hold_null(found):
-        certain = found.possible == {Kind.NULL}
-        state = "is null" if certain else "may be null" if Kind.NULL in found.kinds else "may hold null"
+        certain = found.possible == {ValueKind.NULL}
+        state = "is null" if certain else "may be null" if ValueKind.NULL in found.kinds else "may hold null"
         fix = "replace it with | default('', true), or leave it out with {% if %}"
         site.fault(f"{path()} {state}, which has no place in a mail, URL or header; {fix}", certain=certain)
 
 
 def _may_hold_null(found: Type) -> bool:
     inner = [found.element] if found.element else []
-    inner += [each for shape in found.shapes for each in (shape.rest, *shape.fields.values())]
-    return not found.is_unknown and (Kind.NULL in found.kinds or any(map(_may_hold_null, inner)))
+    inner += [each for variant in found.variants for each in (variant.rest, *variant.fields.values())]
+    return not found.is_unknown and (ValueKind.NULL in found.kinds or any(map(_may_hold_null, inner)))

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from jinja2 import nodes
 
 from wfcore.checking import filters, narrowing, operations, types
-from wfcore.checking.findings import Absence, Findings, Site, Weight
+from wfcore.checking.findings import Absence, Finds, Site, Weight
 from wfcore.checking.narrowing import Keep
 from wfcore.checking.needs import only
 from wfcore.checking.scope import Scope
@@ -23,8 +23,8 @@ from wfcore.checking.types import (
     OBJECTS,
     TEXT,
     TEXTS,
-    Kind,
     Type,
+    ValueKind,
 )
 from wfcore.expressions import Expression, Template
 from wfcore.expressions.syntax import COMPARISON_SYMBOLS, path_of
@@ -35,7 +35,7 @@ Sides: TypeAlias = tuple[Facts | None, Facts | None]
 """What is known where a test holds, and where it does not. None for what cannot be."""
 
 _INTEGER, _NUMBER, _TEXT = only("an integer", INTEGERS), only("a number", NUMBERS), only("text", TEXTS)
-_BOUND, _SEQUENCE = only("an integer", INTEGERS | {Kind.NULL}), only("a list or text", LISTS | TEXTS)
+_BOUND, _SEQUENCE = only("an integer", INTEGERS | {ValueKind.NULL}), only("a list or text", LISTS | TEXTS)
 _COLLECTION = only("a list, an object or text", LISTS | OBJECTS | TEXTS)
 _LOOP = types.record(
     dict.fromkeys(("index", "index0", "revindex", "revindex0", "length"), INTEGER)
@@ -48,7 +48,7 @@ _MAY_FIND_NOTHING = ("first", "last", "min", "max")
 
 class Reading:
     def __init__(
-        self, source: Expression | Template, scope: Scope, findings: Findings, refuses_null: bool = False
+        self, source: Expression | Template, scope: Scope, findings: Finds, refuses_null: bool = False
     ) -> None:
         self._source = source
         self._scope = scope
@@ -99,7 +99,7 @@ class Reading:
                 found = operations.calculate(
                     self._site(node), node.operator, left, right, partial(path_of, node)
                 )
-                if node.operator == "%" and Kind.TEXT in left.kinds:
+                if node.operator == "%" and ValueKind.TEXT in left.kinds:
                     self._write(node.right, right)
                 return types.bounded(found)
             case nodes.Neg(node=nodes.Const(value=number)) if type(number) is int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
-from wfcore.checking.types import ANY, MISSING, NEVER, Kind, Type, union
+from wfcore.checking.types import ANY, MISSING, NEVER, Type, ValueKind, union
 
 UNKNOWN_OUTPUTS = "*"
 """Is there once a handler has run whose outputs are not known."""
@@ -74,7 +74,7 @@ class Scope:
             return self.outer.held(name)
         if self.outer and found.type.may_be_missing:
             further = self.outer.held(name)
-            either = found._replace(type=found.type.without(Kind.MISSING)) | further
+            either = found._replace(type=found.type.without(ValueKind.MISSING)) | further
             return found if further is _ABSENT else either
         return found
 

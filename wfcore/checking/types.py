@@ -12,7 +12,7 @@ from attrs import Factory, evolve, field, frozen
 from wfcore.values import Value
 
 
-class Kind(Enum):
+class ValueKind(Enum):
     """Each with its name in messages."""
 
     TEXT = "text"
@@ -34,25 +34,25 @@ class Kind(Enum):
     __hash__ = object.__hash__  # An enum's own is slow.
 
 
-Kinds: TypeAlias = frozenset[Kind]
-Literal: TypeAlias = str | int
+Kinds: TypeAlias = frozenset[ValueKind]
+Constant: TypeAlias = str | int
 
-TEXTS, INTEGERS = frozenset({Kind.TEXT}), frozenset({Kind.INTEGER})
-LISTS, OBJECTS = frozenset({Kind.LIST}), frozenset({Kind.OBJECT})
-NUMBERS = frozenset({Kind.INTEGER, Kind.FRACTION})
-BOOLEANS = frozenset({Kind.TRUE, Kind.FALSE})
-NULLS = frozenset({Kind.NULL, Kind.SELDOM_NULL})
-VALUES = TEXTS | NUMBERS | BOOLEANS | LISTS | OBJECTS | {Kind.NULL}
+TEXTS, INTEGERS = frozenset({ValueKind.TEXT}), frozenset({ValueKind.INTEGER})
+LISTS, OBJECTS = frozenset({ValueKind.LIST}), frozenset({ValueKind.OBJECT})
+NUMBERS = frozenset({ValueKind.INTEGER, ValueKind.FRACTION})
+BOOLEANS = frozenset({ValueKind.TRUE, ValueKind.FALSE})
+NULLS = frozenset({ValueKind.NULL, ValueKind.SELDOM_NULL})
+VALUES = TEXTS | NUMBERS | BOOLEANS | LISTS | OBJECTS | {ValueKind.NULL}
 
 # Past these, a type becomes vaguer, so that no workflow can make one grow without end.
 _MOST_LITERALS = 64
-_MOST_SHAPES = 8
+_MOST_VARIANTS = 8
 _LARGEST_BUILT = 2000
 _DEEPEST_BUILT = 20
 
 
 @frozen
-class Shape:
+class Variant:
     """One form of an object. A field that may be absent has `MISSING`, and `rest` is the type of any other key."""
 
     fields: Mapping[str, "Type"] = field(hash=False)
@@ -67,24 +67,24 @@ class Type:
     """Make one from the constants and functions of this module."""
 
     kinds: Kinds
-    literals: frozenset[Literal] = frozenset()
+    literals: frozenset[Constant] = frozenset()
     """Of the kinds that are not `unlisted`, the only values."""
     unlisted: Kinds = field(default=Factory(lambda self: self.kinds & (TEXTS | INTEGERS), takes_self=True))
-    options: tuple[Literal, ...] = ()
+    options: tuple[Constant, ...] = ()
     """All that was declared, as a task's outcomes are, whatever a test has since ruled out."""
     example: str | None = None
     """For text of one form, such as a date."""
     element: "Type | None" = field(default=None, hash=False)
     positions: "tuple[Type, ...] | None" = field(default=None, hash=False)
     """For a list of a known length."""
-    shapes: tuple[Shape, ...] = field(default=(), hash=False)
+    variants: tuple[Variant, ...] = field(default=(), hash=False)
     size: int = field(init=False, eq=False, repr=False)
     depth: int = field(init=False, eq=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         size = depth = 0
-        if self.element or self.shapes:
-            inner = [each for shape in self.shapes for each in (shape.rest, *shape.fields.values())]
+        if self.element or self.variants:
+            inner = [each for variant in self.variants for each in (variant.rest, *variant.fields.values())]
             inner += [self.element, *(self.positions or ())] if self.element else []
             size, depth = sum(each.size for each in inner), max(each.depth for each in inner)
         object.__setattr__(self, "size", size + 1)
@@ -101,16 +101,16 @@ class Type:
 
     @property
     def is_unknown(self) -> bool:
-        return Kind.UNKNOWN in self.kinds
+        return ValueKind.UNKNOWN in self.kinds
 
     @property
     def may_be_missing(self) -> bool:
-        return Kind.MISSING in self.kinds
+        return ValueKind.MISSING in self.kinds
 
     @property
     def possible(self) -> Kinds:
         """The kinds that a use of it must reckon with."""
-        return VALUES if Kind.UNKNOWN in self.kinds else self.kinds & VALUES
+        return VALUES if ValueKind.UNKNOWN in self.kinds else self.kinds & VALUES
 
     @property
     def elements(self) -> "Type":
@@ -121,27 +121,27 @@ class Type:
         if self.kinds <= kinds:
             return self
         literals = frozenset(each for each in self.literals if kind_of(each) in kinds)
-        example = self.example if Kind.TEXT in kinds else None
-        lists = (self.element, self.positions) if Kind.LIST in kinds else (None, None)
-        shapes = self.shapes if Kind.OBJECT in kinds else ()
+        example = self.example if ValueKind.TEXT in kinds else None
+        lists = (self.element, self.positions) if ValueKind.LIST in kinds else (None, None)
+        variants = self.variants if ValueKind.OBJECT in kinds else ()
         return Type(
-            self.kinds & kinds, literals, self.unlisted & kinds, self.options, example, *lists, shapes
+            self.kinds & kinds, literals, self.unlisted & kinds, self.options, example, *lists, variants
         )
 
-    def without(self, *kinds: Kind) -> "Type":
+    def without(self, *kinds: ValueKind) -> "Type":
         return self if self.kinds.isdisjoint(kinds) else self.only(self.kinds.difference(kinds))
 
-    def with_literals(self, literals: frozenset[Literal]) -> "Type":
+    def with_literals(self, literals: frozenset[Constant]) -> "Type":
         """Leaves out a kind of which no value remains."""
         gone = (TEXTS | INTEGERS) - self.unlisted - set(map(kind_of, literals))
         return evolve(self, literals=literals).without(*gone)
 
     def member(self, name: str) -> "Type":
         """`it.name`, with `MISSING` where it may have no such key."""
-        found = union(shape.get(name) for shape in self.shapes)
+        found = union(variant.get(name) for variant in self.variants)
         if self.kinds & VALUES - OBJECTS:
             found |= MISSING
-        return found.without(Kind.MISSING) | ANY if self.is_unknown else found
+        return found.without(ValueKind.MISSING) | ANY if self.is_unknown else found
 
 
 def _either(one: Type, other: Type) -> Type:
@@ -152,53 +152,63 @@ def _either(one: Type, other: Type) -> Type:
     if unlisted:
         literals = frozenset(each for each in literals if kind_of(each) not in unlisted)
     options = () if unlisted else tuple(dict.fromkeys(one.options + other.options))
-    examples = {each.example for each in (one, other) if Kind.TEXT in each.kinds}
+    examples = {each.example for each in (one, other) if ValueKind.TEXT in each.kinds}
     element, positions = one.element or other.element, one.positions if one.element else other.positions
     if one.element and other.element:
         element, positions = one.element | other.element, None
         if one.positions and other.positions and len(one.positions) == len(other.positions):
             positions = tuple(map(Type.__or__, one.positions, other.positions))
     example = examples.pop() if len(examples) == 1 else None
-    return Type(kinds, literals, unlisted, options, example, element, positions, _shapes(one, other))
+    return Type(kinds, literals, unlisted, options, example, element, positions, _variants(one, other))
 
 
-def _shapes(one: Type, other: Type) -> tuple[Shape, ...]:
+def _variants(one: Type, other: Type) -> tuple[Variant, ...]:
     """Those with different keys stay apart, so that a test of one field tells about the others."""
-    shapes = list(one.shapes)
-    for shape in other.shapes:
-        twin = next((at for at, each in enumerate(shapes) if each.fields.keys() == shape.fields.keys()), None)
+    variants = list(one.variants)
+    for variant in other.variants:
+        twin = next(
+            (at for at, each in enumerate(variants) if each.fields.keys() == variant.fields.keys()), None
+        )
         if twin is None:
-            shapes.append(shape)
+            variants.append(variant)
         else:
-            shapes[twin] = _merged(shapes[twin], shape)
-    return tuple(shapes) if len(shapes) <= _MOST_SHAPES else (reduce(_merged, shapes),)
+            variants[twin] = _merged(variants[twin], variant)
+    return tuple(variants) if len(variants) <= _MOST_VARIANTS else (reduce(_merged, variants),)
 
 
-def _merged(one: Shape, other: Shape) -> Shape:
+def _merged(one: Variant, other: Variant) -> Variant:
     names = {**one.fields, **other.fields}
-    return Shape({name: one.get(name) | other.get(name) for name in names}, one.rest | other.rest)
+    return Variant({name: one.get(name) | other.get(name) for name in names}, one.rest | other.rest)
 
 
 def described(kinds: Kinds) -> str:
-    names = {kind: kind.value for kind in Kind if kind in kinds & VALUES}
+    names = {kind: kind.value for kind in ValueKind if kind in kinds & VALUES}
     if kinds >= NUMBERS:
-        del names[Kind.INTEGER]
+        del names[ValueKind.INTEGER]
     if kinds & BOOLEANS:
         names |= dict.fromkeys(kinds & BOOLEANS, "a boolean")
     return " or ".join(dict.fromkeys(names.values())) or "unknown"
 
 
-def plain(*kinds: Kind) -> Type:
+def plain(*kinds: ValueKind) -> Type:
     """Any value of these kinds."""
-    element, shapes = ANY if Kind.LIST in kinds else None, (Shape({}, ANY),) if Kind.OBJECT in kinds else ()
-    return Type(frozenset(kinds), element=element, shapes=shapes)
+    element, variants = (
+        ANY if ValueKind.LIST in kinds else None,
+        (Variant({}, ANY),) if ValueKind.OBJECT in kinds else (),
+    )
+    return Type(frozenset(kinds), element=element, variants=variants)
 
 
 NEVER: Final = Type(frozenset())
-ANY: Final = Type(frozenset({Kind.UNKNOWN}))
-MISSING, NULL, SELDOM_NULL = plain(Kind.MISSING), plain(Kind.NULL), plain(Kind.SELDOM_NULL)
-TEXT, INTEGER, FRACTION, NUMBER = plain(Kind.TEXT), plain(Kind.INTEGER), plain(Kind.FRACTION), plain(*NUMBERS)
-TRUE, FALSE, BOOLEAN = plain(Kind.TRUE), plain(Kind.FALSE), plain(*BOOLEANS)
+ANY: Final = Type(frozenset({ValueKind.UNKNOWN}))
+MISSING, NULL, SELDOM_NULL = plain(ValueKind.MISSING), plain(ValueKind.NULL), plain(ValueKind.SELDOM_NULL)
+TEXT, INTEGER, FRACTION, NUMBER = (
+    plain(ValueKind.TEXT),
+    plain(ValueKind.INTEGER),
+    plain(ValueKind.FRACTION),
+    plain(*NUMBERS),
+)
+TRUE, FALSE, BOOLEAN = plain(ValueKind.TRUE), plain(ValueKind.FALSE), plain(*BOOLEANS)
 DATE, DATETIME = Type(TEXTS, example="2030-01-07"), Type(TEXTS, example="2030-01-07T09:00:00Z")
 
 
@@ -206,7 +216,7 @@ def union(types: Iterable[Type]) -> Type:
     return reduce(Type.__or__, types, NEVER)
 
 
-def one_of(options: Iterable[Literal]) -> Type:
+def one_of(options: Iterable[Constant]) -> Type:
     """A declared choice: outcomes, an enum or a `Literal`. A comparison with any other value is a mistake."""
     declared = tuple(dict.fromkeys(options))
     return Type(frozenset(map(kind_of, declared)), frozenset(declared), frozenset(), declared)
@@ -223,34 +233,34 @@ def tuple_of(positions: Iterable[Type]) -> Type:
 
 def record(fields: Mapping[str, Type], rest: Type = MISSING) -> Type:
     """An object. One whose keys are data has no `fields`, and its values' type as `rest`."""
-    return Type(OBJECTS, shapes=(Shape(fields, rest),))
+    return Type(OBJECTS, variants=(Variant(fields, rest),))
 
 
 def bounded(built: Type) -> Type:
     """For what an expression has put together, perhaps from what it put together before."""
     if built.size <= _LARGEST_BUILT and built.depth <= _DEEPEST_BUILT:
         return built
-    return built.without(Kind.LIST, Kind.OBJECT) | plain(*built.kinds & (LISTS | OBJECTS))
+    return built.without(ValueKind.LIST, ValueKind.OBJECT) | plain(*built.kinds & (LISTS | OBJECTS))
 
 
-_KINDS = {str: Kind.TEXT, int: Kind.INTEGER, float: Kind.FRACTION, Decimal: Kind.FRACTION}
-_KINDS |= {list: Kind.LIST, dict: Kind.OBJECT, type(None): Kind.NULL}
+_KINDS = {str: ValueKind.TEXT, int: ValueKind.INTEGER, float: ValueKind.FRACTION, Decimal: ValueKind.FRACTION}
+_KINDS |= {list: ValueKind.LIST, dict: ValueKind.OBJECT, type(None): ValueKind.NULL}
 
 
-def kind_of(value: Value) -> Kind:
-    return _KINDS.get(type(value)) or (Kind.TRUE if value else Kind.FALSE)
+def kind_of(value: Value) -> ValueKind:
+    return _KINDS.get(type(value)) or (ValueKind.TRUE if value else ValueKind.FALSE)
 
 
 def type_of(value: Value, *, exact: bool = True, room: int = _LARGEST_BUILT) -> Type:
     """Without `exact`, that of all values like it. Of a large value, only as much is read as there is `room` for."""
     kind = kind_of(value)
-    if kind in (Kind.LIST, Kind.OBJECT):
+    if kind in (ValueKind.LIST, ValueKind.OBJECT):
         read = min(len(value), room // 4, _MOST_LITERALS)
-        members = islice(value if kind is Kind.LIST else value.values(), read)
+        members = islice(value if kind is ValueKind.LIST else value.values(), read)
         types = [type_of(member, exact=exact, room=room // (read + 1)) for member in members]
-        if kind is Kind.OBJECT:
+        if kind is ValueKind.OBJECT:
             return record(dict(zip(value, types, strict=False)), ANY if read < len(value) else MISSING)
         return list_of(union([*types, ANY] if read < len(value) else types))
-    if exact and kind in (Kind.TEXT, Kind.INTEGER):
+    if exact and kind in (ValueKind.TEXT, ValueKind.INTEGER):
         return Type(frozenset({kind}), frozenset({value}), frozenset())
     return BOOLEAN if kind in BOOLEANS and not exact else plain(kind)

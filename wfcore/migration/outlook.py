@@ -12,7 +12,7 @@ from returns.result import Failure, Result, Success
 from wfcore.checking import Flow, Host, Signature
 from wfcore.checking.findings import Absence, Finding, Weight
 from wfcore.checking.flow import Point
-from wfcore.checking.types import type_of
+from wfcore.checking.types import Type, type_of
 from wfcore.definition import Definition
 from wfcore.interpreter import outputs
 from wfcore.interpreter.inspection import masker
@@ -115,10 +115,10 @@ def _look(
     silent: frozenset[str] = frozenset(),
     *,
     exact: bool = False,
-    changed: Collection[str] = (),
+    changed: Mapping[str, Type] = MappingProxyType({}),
     confirmed: bool = False,
 ) -> Outlook:
-    """Unless values are `exact` or `changed`, only their kinds count, so that most instances share one answer."""
+    """Unless values are `exact`, only their kinds count, so that most instances share one answer."""
     towards = {each.parent: each for each in (focus, *run.ancestors(focus))}
 
     def points(frame: Frame) -> Iterator[Point]:

@@ -103,12 +103,23 @@ class ActionTask(DoubtingTask, Generic[R]):
             self.possible_outputs(flow),
             cast("ActionTask[Any] | None", self.check),
         )
-        # A later attempt sees what an earlier one was refused for, and what its check gave.
-        if self.expect:
-            handlers.give_one_of(flow, self, possible, perhaps=True)
-        if check:
-            handlers.give_one_of(flow, check, check.possible_outputs(flow), perhaps=True)
-        self.trace_request(flow)
+
+        def after_a_check() -> None:
+            if check:
+                handlers.give_one_of(flow, check, check.possible_outputs(flow), perhaps=True)
+
+        def ask() -> None:
+            """A later attempt sees what an earlier one was refused for, and what its check gave."""
+            if self.expect:
+                handlers.give_one_of(flow, self, possible, perhaps=True)
+            after_a_check()
+            self.trace_request(flow)
+            handlers.set_aside(flow, self, possible)
+
+        if self.expect or check:
+            scope.path(ask)
+        else:
+            self.trace_request(flow)
         handlers.set_aside(flow, self, possible)
 
         def answered() -> None:
@@ -118,7 +129,7 @@ class ActionTask(DoubtingTask, Generic[R]):
 
         if check and (found := self.found):
             by_check = scope.path(partial(flow.task, check), lambda: scope.follow(flow.test(found)[0]))
-            scope.follow(scope.path(answered), by_check)
+            scope.follow(scope.path(after_a_check, answered), by_check)
         else:
             answered()
         self.trace_confirmed(flow)

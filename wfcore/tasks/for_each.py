@@ -83,7 +83,7 @@ class ForEachTask(TaskType):
             flow.tasks(self.body)
             if self.collect:
                 flow.task(flow.definition.tasks[f"{self.id}.collect"])
-            results.append(flow.scope.own(_COLLECTED).type.without(types.Kind.MISSING))
+            results.append(flow.scope.own(_COLLECTED).type.without(types.ValueKind.MISSING))
 
         def all_items(carried: Changes) -> Changes:
             with scope.beside(carried):  # Even one at a time, since an item in error goes on later.

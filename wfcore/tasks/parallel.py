@@ -89,6 +89,6 @@ def _together(ends: list[Changes], written: Changes) -> Changes:
     for name in written.keys() & together.keys():
         variable = together[name] | written[name] if counts[name] > 1 else together[name]
         if name in sure and not written[name].type.may_be_missing:
-            variable = variable._replace(type=variable.type.without(types.Kind.MISSING))
+            variable = variable._replace(type=variable.type.without(types.ValueKind.MISSING))
         together[name] = variable
     return together

@@ -35,11 +35,14 @@ def is_near_miss(written: str, known: str) -> bool:
     """`dryrun`, `emial`, `amout` and `custumer` are. `lines`, `line2`, `user_ip` and `height` have their own sense."""
     if _letters(written) == _letters(known):
         return written != known and bool(_letters(known))
-    words: list[list[str]] = [re.split("[_. -]", name.lower()) for name in (written, known)]
+    words = [re.split("[_. -]", name.lower()) for name in (written, known)]
     differing = [pair for pair in zip(*words, strict=False) if pair[0] != pair[1]]
     if len(words[0]) != len(words[1]) or len(differing) != 1:
         return False
-    short, long = sorted(differing[0], key=len)
+    return _is_slip(*sorted(differing[0], key=len))
+
+
+def _is_slip(short: str, long: str) -> bool:
     at = next((at for at, letter in enumerate(short) if letter != long[at]), len(short))
     if not (long[at].isalpha() and len(long) >= 3):
         return False

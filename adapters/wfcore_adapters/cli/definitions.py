@@ -1,5 +1,6 @@
 """Commands on workflow files."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from wfcore_adapters.cli.engines import (
     read_flow,
 )
 from wfcore_adapters.cli.output import CommandFailed, report, say_block, say_json, tell, wants_json
+from wfcore_adapters.cli.working import logging_to_stderr
 from wfcore_adapters.errors import ConfigurationError, StoreError
 
 
@@ -30,9 +32,9 @@ from wfcore_adapters.errors import ConfigurationError, StoreError
 def validate(paths: tuple[str, ...]) -> None:
     """Check workflow files and folders.
 
-    Prints every problem as file:line:column: problem. With --app, it also checks the app's own workflows, and
-    that each <param> fits its handler, in the versions of running instances too. A handler that the app lacks is
-    only a warning: another worker may have it.
+    Prints every problem as file:line:column: problem, and warnings to stderr. With --app, it also checks the app's
+    own workflows, and all against its handlers, whose params must fit the versions of running instances too. A
+    handler that the app lacks is only a warning: another worker may have it.
     """
     if not paths and not has_app():
         raise click.UsageError("Name a file or a folder, or give --app.")
@@ -41,11 +43,12 @@ def validate(paths: tuple[str, ...]) -> None:
     warnings: list[str] = []
     with _collecting(problems):  # An app checks its own workflows as it loads.
         engine = checking_engine()
-        warnings += engine.handler_warnings()
-        for path in paths:
+        with _collecting(problems):
+            warnings += engine.warnings() + engine.handler_warnings()
+        if files := [Path(path) for path in paths]:
             with _collecting(problems):
-                valid += len(engine.validate(Path(path)))
-                warnings += engine.handler_warnings(Path(path)) if has_app() else []
+                valid = len(engine.validate(*files))
+                warnings += engine.warnings(*files) + (engine.handler_warnings(*files) if has_app() else [])
         try:
             if has_app() and not file_yet_to_be_made(engine):
                 engine.check_handlers()
@@ -67,7 +70,7 @@ def _collecting(problems: list[tuple[str | None, Problem]]) -> Iterator[None]:
     try:
         yield
     except ConfigurationError as error:
-        problems += error.problems
+        problems[:] = dict.fromkeys([*problems, *error.problems])
 
 
 @click.command(cls=Command)
@@ -110,7 +113,8 @@ def deploy(paths: tuple[str, ...]) -> None:
 
     If one has a problem, none is stored. Running instances keep their version.
     """
-    deployed = open_engine(create=True).deploy(*map(Path, paths))
+    with logging_to_stderr(logging.WARNING):
+        deployed = open_engine(create=True).deploy(*map(Path, paths))
     report(
         [{"id": each.id, "version": each.version, "title": each.title} for each in deployed],
         *(f"Deployed {each.id}, version {each.version}." for each in deployed),

@@ -91,6 +91,7 @@ def show(entry_id: str) -> None:
         "Outcome": "unknown: the action may have taken effect" if entry.unknown else None,
         "Left behind": "the workflow has gone on without this task" if entry.left_behind else None,
         "Next step": entry.next_step,
+        "To confirm, give": tuple(needed := reviews.needed_outputs(entry_id)),
         "Last step": entry.last_step,
         "State": entry.state,
         "Target id": entry.target_id,
@@ -101,7 +102,7 @@ def show(entry_id: str) -> None:
     }
     log = [(line.at, line.action, line.actor, _log_text(line)) for line in entry.log]
     report(
-        plain(entry) | {"variables": seen},
+        plain(entry) | {"variables": seen, "needed_outputs": needed},
         *facts(known),
         *section("Late results", ([text] for text in entry.late_results)),
         *values_section("Variables", seen),

@@ -37,6 +37,7 @@ class _Reviews:
         self.list = _awaitable(reviews.list)
         self.get = _awaitable(reviews.get)
         self.variables = _awaitable(reviews.variables)
+        self.needed_outputs = _awaitable(reviews.needed_outputs)
         self.counts = _awaitable(reviews.counts)
         self.disturbances = _awaitable(reviews.disturbances)
         self.claim = _awaitable(reviews.claim)
@@ -77,6 +78,7 @@ class AsyncEngine:
         self._work = work
         self.validate = _awaitable(engine.validate)
         self.handler_warnings = _awaitable(engine.handler_warnings)
+        self.warnings = _awaitable(engine.warnings)
         self.deploy = _awaitable(engine.deploy)
         self.start = _awaitable(engine.start)
         self.start_many = _awaitable(engine.start_many)

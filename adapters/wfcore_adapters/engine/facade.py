@@ -17,6 +17,7 @@ from wfcore_adapters.engine.calls import EngineCalls, arguments
 from wfcore_adapters.engine.calls.arguments import option
 from wfcore_adapters.engine.options import Meters, Queue, QueueOptions, Tracers
 from wfcore_adapters.engine.runtime.catalog import Catalog
+from wfcore_adapters.engine.runtime.checks import warnings_for
 from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.runtime.secrets import KnownSecrets
 from wfcore_adapters.engine.runtime.shared import log
@@ -92,9 +93,12 @@ class Engine(EngineCalls):
             options.performer(mail_performer or self._mail, "mail_performer"),
         )
         self._idle_workers: PerProcess[list[Worker]] = PerProcess(list)
-        super().__init__(runtime, performers, read_definitions(workflows, limits))
-        runtime.catalog.adopt(self._sources.values())
-        self._add_handlers(option(handlers or {}, Mapping, "handlers", "a mapping of names to functions"))
+        super().__init__(runtime, performers)
+        runtime.sources, unparsed = read_definitions(workflows, limits)
+        runtime.catalog.adopt(runtime.sources.values())
+        given = option(handlers or {}, Mapping, "handlers", "a mapping of names to functions")
+        performers.add({name: performers.handler_for(name, each) for name, each in given.items()})
+        runtime.warnings = warnings_for(runtime, runtime.sources, unparsed=unparsed)
 
     @cached_property
     def aio(self) -> "AsyncEngine":

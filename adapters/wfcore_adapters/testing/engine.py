@@ -92,7 +92,7 @@ class SimulatedEngine(Engine):
         """Every request, oldest first, whatever its reply."""
         self.mails = self._targets.mails
         """Every mail that the server did not refuse, oldest first."""
-        self._definitions = list(self._sources.values())
+        self._definitions = list(self._runtime.sources.values())
         self._worker = SimulatedWorker(
             self._runtime, self._performers, self._targets, self._concurrency, self._lease, self.started_at
         )

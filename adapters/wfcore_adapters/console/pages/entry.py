@@ -34,10 +34,11 @@ _RECORDS_SEARCHED, _RECORDS_SHOWN = 200, 30
 def show(entry_id: str) -> str:
     entry, me = _visible(entry_id), visitor()
     offered = commands.fitting(entry, me.actor) if me.works_on(entry) else ()
-    data, has_newer, fault = values.excerpt({}), False, None
+    data, has_newer, fault, needed = values.excerpt({}), False, None, {}
     if "release" in offered:
         try:
             data = values.excerpt(engine().reviews.variables(entry_id), asked("find") or "")
+            needed = engine().reviews.needed_outputs(entry_id)
             with suppress(NotFound):  # A retired workflow has no newest version.
                 has_newer = engine().definition(entry.workflow).version != entry.version
         except StoreError as error:  # A dead letter's entry can still be read.
@@ -55,6 +56,7 @@ def show(entry_id: str) -> str:
         all_shown=data.complete,
         has_newer=has_newer,
         fault=fault,
+        needed=needed,
         records=[record for record in worth_showing(records) if entry.is_about(record.task)][:_RECORDS_SHOWN],
         differences=values.differences,
         excerpt=values.excerpt,

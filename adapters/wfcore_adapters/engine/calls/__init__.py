@@ -1,6 +1,5 @@
 """The engine's calls by subject. Each checks its arguments, then does its work in a transaction of the runtime."""
 
-from wfcore import Definition
 from wfcore_adapters.engine.calls.commands import Commands
 from wfcore_adapters.engine.calls.dead_letters import DeadLetters
 from wfcore_adapters.engine.calls.human_tasks import HumanTasks
@@ -17,8 +16,8 @@ from wfcore_adapters.engine.worker.performers import Performers
 
 
 class EngineCalls(Registration, Commands, InstanceLookups, Upkeep, Repairs, Installation):
-    def __init__(self, runtime: Runtime, performers: Performers, sources: dict[str, Definition]) -> None:
-        super().__init__(runtime, performers, sources)
+    def __init__(self, runtime: Runtime, performers: Performers) -> None:
+        super().__init__(runtime, performers)
         self.tasks = HumanTasks(runtime)
         self.reviews = Reviews(runtime)
         self.timers = Timers(runtime)

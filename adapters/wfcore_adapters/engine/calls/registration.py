@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from wfcore import Definition, Problem
-from wfcore.hosting import NOTICE_KINDS, Notice, NoticeKind
+from wfcore.hosting import NOTICE_KINDS, Notice, NoticeKind, printable
 from wfcore.problems import counted, did_you_mean
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.repository.lanes import Risk, lane_named, notice_lane
 from wfcore_adapters.engine.runtime.catalog import deploy
+from wfcore_adapters.engine.runtime.checks import warnings_for
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.runtime import Runtime
+from wfcore_adapters.engine.runtime.shared import log
 from wfcore_adapters.engine.runtime.sources import Source, read_definitions
 from wfcore_adapters.engine.runtime.starting import deploy_own
 from wfcore_adapters.engine.worker.performers import Performers
@@ -26,10 +28,9 @@ _NOTICES_PER_COMMIT = 1000
 
 
 class Registration(Calls):
-    def __init__(self, runtime: Runtime, performers: Performers, sources: dict[str, Definition]) -> None:
+    def __init__(self, runtime: Runtime, performers: Performers) -> None:
         super().__init__(runtime)
         self._performers = performers
-        self._sources = sources
 
     @overload
     def handler(self, function: F, /) -> F: ...
@@ -42,15 +43,20 @@ class Registration(Calls):
             own = name if isinstance(name, str) else getattr(function, "__name__", None)
             if own is None:
                 raise ConfigurationError('this handler has no name; register it with engine.handler("name")')
-            self._add_handlers({own: function})
+            self._add_handler(own, function)
             return function
 
         return register(name) if callable(name) else register
 
-    def _add_handlers(self, functions: Mapping[str, Callable[..., object]]) -> None:
-        handlers = {name: self._performers.handler_for(name, each) for name, each in functions.items()}
-        _check_params(self._sources, handlers)
-        self._performers.add(handlers)
+    def _add_handler(self, name: str, function: Callable[..., object]) -> None:
+        """Until the engine's first use more may follow, so only the names of its params are checked at once."""
+        runtime, handler = self._runtime, self._performers.handler_for(name, function)
+        if runtime.in_use:
+            warnings_for(runtime, runtime.sources, handlers={name: handler.signature})
+        else:
+            _check_params(runtime.sources, {name: handler})
+        runtime.warnings = None
+        self._performers.add({name: handler})
 
     def missing_handlers(self) -> list[str]:
         """The handlers that actions are waiting for and that this engine lacks, or has with other params."""
@@ -83,14 +89,20 @@ class Registration(Calls):
         return sum(iter(lambda: self._runtime.command(drop, connection), 0))
 
     def validate(self, *sources: Source) -> list[Definition]:
-        """Raises `ConfigurationError` with every problem, including `<param>`s that do not fit a handler."""
-        found = read_definitions(sources, self._runtime.limits)
-        _check_params(found, self._performers.handlers)
-        return list(found.values())
+        """Raises `ConfigurationError` with every problem, also against this engine's handlers and workflows."""
+        return list(self._checked(sources)[0].values())
+
+    def warnings(self, *sources: Source) -> list[str]:
+        """A line for each thing that may fail, or looks like a slip. Without `sources`, in its own `workflows`."""
+        return self._checked(sources)[1] if sources else warnings_for(self._runtime, self._runtime.sources)
+
+    def _checked(self, sources: Sequence[Source]) -> tuple[dict[str, Definition], list[str]]:
+        found, problems = read_definitions(sources, self._runtime.limits)
+        return found, warnings_for(self._runtime, found, unparsed=problems)
 
     def handler_warnings(self, *sources: Source) -> list[str]:
         """A line for each use of a handler that this engine lacks. Without `sources`, in its own `workflows`."""
-        found = read_definitions(sources, self._runtime.limits) if sources else self._sources
+        found = self._checked(sources)[0] if sources else self._runtime.sources
         return [
             f"{place}:{use.line}:{use.column}: warning: the handler {use.handler!r} is not registered"
             for place, definition in found.items()
@@ -101,13 +113,17 @@ class Registration(Calls):
     def deploy(self, *sources: Source, connection: Connection | None = None) -> list[Definition]:
         """Makes these the newest versions. Running instances keep theirs."""
 
-        def store(commit: Commit) -> None:
+        def store(commit: Commit) -> list[str]:
+            warnings = warnings_for(self._runtime, found, repo=commit.repo, is_deployed=True)
             for definition in sorted(definitions, key=lambda each: each.id):
                 from_files = _rolls_files_back(commit.repo, definition)
                 deploy(commit.repo, definition, commit.time, from_files=from_files)
+            return warnings
 
-        definitions = self.validate(*sources)
-        self._runtime.command(store, connection)
+        found = self._checked(sources)[0]
+        definitions = list(found.values())
+        for line in self._runtime.command(store, connection):
+            log.warning("%s", printable(line))
         for definition in definitions:
             # Once the own files are in the store, its newest version is the one to start even after a rollback.
             self._runtime.catalog.give_way(definition, certain=self._runtime.registered)
@@ -145,7 +161,7 @@ class Registration(Calls):
 
         live, handlers = self._runtime.query(read), self._performers.handlers
         # A handler that this engine never had is another worker's. One that its own file has dropped is nobody's.
-        own = {each.id: {use.handler for use in each.handler_uses} for each in self._sources.values()}
+        own = {each.id: {use.handler for use in each.handler_uses} for each in self._runtime.sources.values()}
         dropped = [
             (place, Problem(f"the handler {use.handler!r} is no longer registered", use.line, use.column))
             for place, definition in live.items()

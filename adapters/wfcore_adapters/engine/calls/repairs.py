@@ -6,12 +6,15 @@ from functools import partial
 from returns.pipeline import is_successful
 
 from wfcore import Refused, SetVariables, start_at
+from wfcore.hosting import judge_change
+from wfcore.problems import unwrapped
 from wfcore.values.masking import shorten
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls
 from wfcore_adapters.engine.repository.base import read_for
 from wfcore_adapters.engine.repository.instances import Origin
 from wfcore_adapters.engine.runtime.commit import Commit
+from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.starting import definition_to_start, set_going
 from wfcore_adapters.stores.port import Connection
 
@@ -27,10 +30,17 @@ class Repairs(Calls):
         connection: Connection | None = None,
     ) -> None:
         """Changes the context of an unfinished instance. What it has already asked for stays as it is."""
+
+        def repair(commit: Commit, live: Live) -> SetVariables:
+            unwrapped(
+                judge_change(live.definition, live.state, None, given, commit.shared.signatures()), Refused
+            )
+            return SetVariables(given, commit.shared.secrets.hide(live.definition, note), actor)
+
         given = arguments.variables(values, "values", self._runtime.limits)
-        hide = partial(self._runtime.secrets.hide, text=arguments.text(note, "note"))
+        arguments.text(note, "note")
         arguments.actor(actor or "")
-        self._send(instance_id, lambda _, live: SetVariables(given, hide(live.definition), actor), connection)
+        self._send(instance_id, repair, connection)
 
     def start_at(
         self,
@@ -50,9 +60,8 @@ class Repairs(Calls):
             old = commit.one(instance_id)
             definition = definition_to_start(commit, old.row.workflow)
             new_id = commit.shared.new_id(commit.time)
-            started = start_at(
-                old.definition, definition, old.state, commit.now, instance_id=new_id, task=task, values=given
-            )
+            begin = partial(start_at, old.definition, definition, old.state, commit.now, instance_id=new_id)
+            started = begin(task=task, values=given, handlers=commit.shared.signatures())
             if not is_successful(started):
                 raise Refused("; ".join(map(str, started.failure())))
             if entries := commit.repo.open_entry_ids([instance_id]).get(instance_id):

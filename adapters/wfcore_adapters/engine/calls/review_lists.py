@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from attrs import frozen
 
-from wfcore.hosting import masked, variables_at
+from wfcore.hosting import masked, needed_outputs, variables_at
 from wfcore.review import EntryStatus, EntryStatusName, ReviewEntry
 from wfcore.values import Variables
 from wfcore_adapters.engine.calls import arguments
@@ -83,6 +83,18 @@ class ReviewLists(Calls):
             live = commit.one(entry.instance_id, Lock.NONE)
             found = {} if entry.left_behind else variables_at(live.definition, live.state, entry.effect_id)
             return masked(live.definition, live.state, found) if mask else found
+
+        return self._runtime.read(read, connection)
+
+    def needed_outputs(self, entry_id: str, *, connection: Connection | None = None) -> dict[str, str]:
+        """The outputs that a confirmation must give, each with a later task that reads it."""
+
+        def read(commit: Commit) -> dict[str, str]:
+            entry = entry_of(commit, entry_id)
+            if entry.left_behind or not entry.is_open:
+                return {}
+            live = commit.one(entry.instance_id, Lock.NONE)
+            return needed_outputs(live.definition, live.state, entry.effect_id, commit.shared.signatures())
 
         return self._runtime.read(read, connection)
 

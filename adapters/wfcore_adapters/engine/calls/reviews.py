@@ -243,7 +243,15 @@ def _carry_out(commit: Commit, entry_id: str, command: commands.Command, newest:
     texts: dict[str, Any] = {name: hide(live.definition, text) for name, text in _texts_of(command).items()}
     command = evolve(command, **texts)
     target = newest_definition(commit, entry.workflow) if newest else None
-    decided = decide(live.definition, live.state, entry, command, commit.now, newest=target)
+    decided = decide(
+        live.definition,
+        live.state,
+        entry,
+        command,
+        commit.now,
+        newest=target,
+        handlers=commit.shared.signatures(),
+    )
     decision = unwrapped(decided, Incomplete if decided == commands.completeness(command) else Refused)
     live.definition = target or live.definition
     commit.outbox.worklist.put(decision.entry)

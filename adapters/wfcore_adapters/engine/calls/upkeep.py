@@ -73,7 +73,9 @@ class Upkeep(Calls):
             if (live := commit.opened.get(instance_id)) is None:  # It has been purged meanwhile.
                 return None
             attempt = partial(migrate, live.definition, new, live.state, commit.now, actor=actor)
-            moved = _rewritten(live, rewrite).bind(lambda context: attempt(context=context, accept=accepted))
+            moved = _rewritten(live, rewrite).bind(
+                lambda context: attempt(context=context, accept=accepted, handlers=handlers)
+            )
             if is_successful(moved) and not dry_run:
                 live.definition = new
                 commit.apply(live, moved.unwrap())
@@ -83,7 +85,7 @@ class Upkeep(Calls):
         accepted = [arguments.text(each, "a name in accept") for each in arguments.many(accept, "accept")]
         for name, function in (("rewrite", rewrite), ("progress", progress)):
             arguments.of_type(function, Callable | None, name, "a function")
-        single = self._single(target, connection)
+        single, handlers = self._single(target, connection), self._runtime.signatures()
         workflow = single.workflow if single else target
         if not dry_run:  # That must not even deploy the engine's own file.
             self._runtime.command(partial(deploy_own, workflow=workflow), connection)

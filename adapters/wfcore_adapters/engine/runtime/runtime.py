@@ -5,15 +5,16 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from attrs import define, evolve
+from attrs import Factory, define, evolve
 
-from wfcore import Kind
+from wfcore import Definition, Kind
 from wfcore.hosting import printable
 from wfcore.problems import unwrapped
 from wfcore.scheduling import QueueState
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.repository.controls import DAMAGED_QUEUE
 from wfcore_adapters.engine.runtime.catalog import adopt, needs_adopting
+from wfcore_adapters.engine.runtime.checks import children_of, warnings_for
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.shared import Shared, log
 from wfcore_adapters.errors import StoreError, Unprocessable
@@ -41,6 +42,11 @@ class Runtime(Shared):
     store: Store
     providers: tuple[Any, Any]
     telemetry: "Telemetry | None" = None
+    sources: dict[str, Definition] = Factory(dict)
+    """The engine's own workflows, by where they came from."""
+    warnings: list[str] | None = None
+    """About those. None while there are handlers that they have not been checked against."""
+    in_use: bool = False
 
     def find_telemetry(self) -> None:
         """Hosts set their providers up at any time, so it looks on first use and whenever a worker starts."""
@@ -62,6 +68,8 @@ class Runtime(Shared):
         """Runs a caller's work and commits it, or leaves it in the host's transaction."""
         if connection is None:
             self.register()
+        elif not self.in_use:
+            self._begin_use(connection)
 
         def flushing(commit: Commit) -> T:
             value = work(commit)
@@ -123,11 +131,21 @@ class Runtime(Shared):
 
     def register(self) -> None:
         """Deploys the engine's own definitions, queues and subscriptions, on first use."""
+        if not self.in_use:
+            self._begin_use(None)
         if not self.registered:
             self.find_telemetry()
             if self.read(lambda commit: self._register(commit, dry=True)):
                 self.attempt(lambda commit: self._register(commit, dry=False))
             self.registered = True
+
+    def _begin_use(self, connection: Connection | None) -> None:
+        """By now the handlers are registered. Raises `ConfigurationError` for as long as a workflow has a problem."""
+        if children_of(self.sources) - self.catalog.own.keys():
+            self.warnings = self.query(lambda repo: warnings_for(self, self.sources, repo=repo), connection)
+        for line in warnings_for(self, self.sources) if self.warnings is None else self.warnings:
+            log.warning("%s", printable(line))
+        self.in_use = True
 
     def _register(self, commit: Commit, *, dry: bool) -> bool:
         """Returns whether anything is, or was, to be written."""

@@ -9,6 +9,7 @@ from datetime import datetime
 from attrs import Factory, define, field
 
 from wfcore import Limits
+from wfcore.checking import Signature
 from wfcore.hosting import Notice
 from wfcore.scheduling import QueueState
 from wfcore.values.times import Micros, to_micros
@@ -18,6 +19,7 @@ from wfcore_adapters.engine.runtime.secrets import KnownSecrets
 from wfcore_adapters.engine.runtime.state_cache import StateCache
 from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.forks import PerProcess
+from wfcore_adapters.performers.handlers.handler import Handler
 
 log = logging.getLogger("wfcore")
 log.addHandler(logging.NullHandler())
@@ -49,9 +51,13 @@ class Shared:
     catalog: Catalog
     cache: PerProcess[StateCache] = Factory(lambda: PerProcess(StateCache))
     subscribers: dict[str, list[Callable[[Notice], object]]] = Factory(dict)
+    handlers: dict[str, Handler] = Factory(dict)
     registered: bool = False
     """Whether the store is known to have this engine's definitions, queues and subscriptions."""
     _ids: PerProcess[RisingIds] = field(init=False, factory=lambda: PerProcess(RisingIds))
+
+    def signatures(self) -> dict[str, Signature]:
+        return {name: handler.signature for name, handler in self.handlers.items()}
 
     def new_id(self, now: Micros) -> str:
         return self._ids.get()(now)

@@ -15,8 +15,10 @@ Source: TypeAlias = str | PathLike[str] | bytes | Definition
 """A file, a folder of `.xml` files, XML itself, or a parsed definition."""
 
 
-def read_definitions(sources: Source | Iterable[Source], limits: Limits) -> dict[str, Definition]:
-    """Each definition by where it came from. Raises `ConfigurationError` with every problem of every file."""
+def read_definitions(
+    sources: Source | Iterable[Source], limits: Limits
+) -> tuple[dict[str, Definition], list[tuple[str | None, Problem]]]:
+    """Each definition by where it came from. Then every problem of the files that do not parse."""
     found: dict[str, Definition] = {}
     places: dict[str, str] = {}
     problems: list[tuple[str | None, Problem]] = []
@@ -38,9 +40,7 @@ def read_definitions(sources: Source | Iterable[Source], limits: Limits) -> dict
             problems.append((str(error.filename), Problem(str(error.strerror))))
         except ValueError as error:
             problems.append((None, Problem(f"{source!r:.80} is not a path: {error}")))
-    if problems:
-        raise ConfigurationError(problems)
-    return found
+    return found, problems
 
 
 def _read(source: object, limits: Limits) -> Iterator[tuple[str, Result[Definition, Problems]]]:

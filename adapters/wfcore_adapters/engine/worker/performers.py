@@ -64,7 +64,7 @@ class Performers:
     def __init__(
         self, runtime: Runtime, context: ContextFactory | None, webhook: SendWebhook, mail: SendEmail
     ) -> None:
-        self.handlers: dict[str, Handler] = {}
+        self.handlers = runtime.handlers
         self._accepted: dict[HandlerCall, bool] = {}
         self._runtime = runtime
         self._context = context

@@ -18,7 +18,18 @@ from typing_extensions import is_protocol, is_typeddict
 
 from wfcore.checking import types
 from wfcore.checking.needs import ANYTHING, Need, ObjectNeed
-from wfcore.checking.types import ANY, BOOLEANS, INTEGERS, LISTS, NUMBERS, OBJECTS, TEXTS, Kind, Kinds, Type
+from wfcore.checking.types import (
+    ANY,
+    BOOLEANS,
+    INTEGERS,
+    LISTS,
+    NUMBERS,
+    OBJECTS,
+    TEXTS,
+    Kinds,
+    Type,
+    ValueKind,
+)
 from wfcore.values import BadValue, Value, to_value
 from wfcore.values.records import is_model, stored_fields, writes_itself
 from wfcore_adapters.performers.handler_api import Done, Fail, Postpone
@@ -30,7 +41,7 @@ T = TypeVar("T")
 _NONE: Kinds = frozenset()
 # For each scalar: what it takes, what it may take, what pydantic may take as well, and what it gives.
 _SCALARS: dict[type, tuple[Kinds, Kinds, Kinds, Type]] = {
-    NoneType: (frozenset({Kind.NULL}), _NONE, _NONE, types.NULL),
+    NoneType: (frozenset({ValueKind.NULL}), _NONE, _NONE, types.NULL),
     bool: (BOOLEANS, TEXTS, NUMBERS, types.BOOLEAN),
     int: (INTEGERS, NUMBERS | TEXTS, BOOLEANS, types.INTEGER),
     float: (NUMBERS, TEXTS, BOOLEANS, types.NUMBER),
