@@ -1,11 +1,14 @@
 """A user's code that must pass, with the types that it gets."""
 
 import sqlite3
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import assert_never, assert_type
 
+import attrs
 import psycopg
+import pydantic
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.trace import TracerProvider
 from returns.pipeline import is_successful
@@ -50,6 +53,37 @@ def charge(amount: Decimal, step: Step) -> Done:
     if amount <= 0:
         raise Fail("nothing to charge", code="empty", retry_after="5m")
     return Done({"key": step.idempotency_key})
+
+
+@dataclass
+class Receipt:
+    total: Decimal
+
+
+@attrs.frozen
+class Correction:
+    target: str
+
+
+class Order(pydantic.BaseModel):
+    amount: Decimal
+
+
+@engine.handler
+def book(order: Order) -> Done[Receipt]:
+    return Done(Receipt(order.amount), "booked")
+
+
+def own_types(order: Order, definition: wfcore.Definition) -> None:
+    assert_type(book(order).outputs, Receipt)
+    engine.start("order", order)
+    engine.start_many("order", [order, Receipt(order.amount), {"order": order}, None])
+    engine.tasks.complete("id", "approve", Correction("W-7"))
+    engine.reviews.release("id", actor="user:3", set=Correction("W-7"))
+    engine.reviews.confirm("id", actor="user:3", outputs=Receipt(order.amount))
+    engine.set_variables("id", order, actor="user:3")
+    wfcore.start(definition, "id", order)
+    Simulation(definition, order).signal("paid", Receipt(order.amount))
 
 
 def tell(notice: Notice) -> None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import wfcore
 from wfcore.testing import Simulation, lost
-from wfcore_adapters import Engine, Fail, Queue, Step
+from wfcore_adapters import Done, Engine, Fail, Queue, Step
 from wfcore_adapters.console.django import console_view
 from wfcore_adapters.stores import Insert, Update
 from wfcore_adapters.stores.tables import JOBS, QueueRow
@@ -27,6 +27,13 @@ def commands(engine: Engine, cursor: sqlite3.Cursor) -> None:
     engine.start("order", labels={"tenant": 7})  # type: ignore[dict-item]
     engine.reviews.release("id")  # type: ignore[call-arg]
     engine.purge(datetime.now(UTC))  # type: ignore[arg-type]
+
+
+def own_types(engine: Engine) -> Done[int]:
+    engine.start("order", [("amount", 5)])  # type: ignore[arg-type]
+    engine.start("order", object())  # type: ignore[arg-type]
+    engine.set_variables("id", "amount=5", actor="user:3")  # type: ignore[arg-type]
+    return Done("five")  # type: ignore[arg-type]
 
 
 def results(engine: Engine) -> None:

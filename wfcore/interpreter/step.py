@@ -1,6 +1,6 @@
 """`start` and `step`: the whole interpreter, as two pure functions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime
 from typing import assert_never
 
@@ -35,6 +35,7 @@ from wfcore.problems import Problem, Problems, did_you_mean, quoted
 from wfcore.state import ROOT, Frame, Phase, State, TimerRun, next_deadline
 from wfcore.values import BadValue, Variables, size_of, to_value, too_large
 from wfcore.values.fields import Field, fill
+from wfcore.values.records import Named
 from wfcore.values.times import to_datetime
 
 TASKS_PER_STEP = 10_000
@@ -63,7 +64,7 @@ class Transition:
 def start(
     definition: Definition,
     instance_id: str,
-    context: Mapping[str, object] | None = None,
+    context: Named | None = None,
     *,
     timer: bool = False,
     timer_retries: int = DEFAULT_TIMER_RETRIES,

@@ -36,6 +36,7 @@ from wfcore.testing.polling import Endless, Polling
 from wfcore.testing.report import Expected, Report, differences, explain, read_expectations, seconds
 from wfcore.testing.scripts import Scripted, Scripts
 from wfcore.values import Value, Variables, copy_of
+from wfcore.values.records import Named
 from wfcore.values.times import Duration, Micros, parse_duration, to_datetime, to_micros, to_timedelta
 
 START = datetime(2030, 1, 7, tzinfo=UTC)
@@ -60,7 +61,7 @@ class Simulation:
     def __init__(
         self,
         workflow: Definition | bytes | str,
-        context: Mapping[str, object] | None = None,
+        context: Named | None = None,
         *,
         start: datetime = START,
         timer: bool = False,

@@ -59,8 +59,16 @@ def to_value(data: object, name: str, limits: Limits = DEFAULT_LIMITS) -> Value:
         raise BadValue(f"{name}{path}: {refusal.reason}") from None
 
 
+def to_variables(data: object, name: str, limits: Limits = DEFAULT_LIMITS) -> Variables:
+    """Like `to_value`, for a mapping or a record. None is no variables."""
+    values = {} if data is None else to_value(data, name, limits)
+    if type(values) is not dict:
+        raise BadValue(f"{name} must be a mapping of names to values, not {type(data).__name__}")
+    return values
+
+
 def _convert(data: Any, room: list[int], levels: int, limits: Limits) -> Value:
-    kind = type(data)
+    kind: Any = type(data)
     plain = kind is str or (kind is int and _LEAST_INTEGER < data < _INTEGER_BOUND)
     if plain or kind in _SCALARS or not isinstance(data, _CONTAINERS):
         if (
@@ -78,7 +86,7 @@ def _convert(data: Any, room: list[int], levels: int, limits: Limits) -> Value:
         raise _Misfit(too_large(limits) if levels else _too_deep(limits))
     key: Any = None
     try:
-        if kind is not dict and isinstance(data, _LISTS):
+        if isinstance(data, _LISTS):
             elements = []
             for key, element in enumerate(data):  # noqa: B007 (the handler below reads the key)
                 elements.append(_convert(element, room, levels - 1, limits))
@@ -139,7 +147,7 @@ def _convert_scalar(data: object) -> Value:
     raise _Misfit(f"an object of type {type(data).__name__} is not a JSON value or a decimal")
 
 
-def _is_textual(kind: type) -> bool:
+def _is_textual(kind: Any) -> bool:
     """A model of pydantic's first version is not, nor is a marker that has no text of its own."""
     return (
         comes_from(kind, _TEXTUAL) and kind.__str__ is not object.__str__ and not hasattr(kind, "__fields__")

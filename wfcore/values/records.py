@@ -44,6 +44,7 @@ def stored_fields(kind: Any) -> Mapping[str, bool] | None:
         return {field.name: False for field in dataclasses.fields(kind)}
     if not is_model(kind):
         return None
+    kind.model_rebuild(raise_errors=False)  # One that names a later class has not read all its fields yet.
     serializers = kind.__pydantic_decorators__.field_serializers.values()
     named = {name for each in serializers for name in each.info.fields}
     fields = {

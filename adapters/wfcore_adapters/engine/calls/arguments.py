@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from wfcore import Limits, WfcoreError
-from wfcore.values import BadValue, Value, Variables, to_value
+from wfcore.values import BadValue, Value, Variables, to_value, to_variables
+from wfcore.values.records import Named
 from wfcore.values.times import Micros, parse_duration
 from wfcore_adapters.engine.repository.base import is_storable
 from wfcore_adapters.engine.repository.instances import Origin
@@ -86,10 +87,11 @@ def data(value: object, name: str, limits: Limits) -> Value:
         raise InvalidInput(str(problem)) from None
 
 
-def variables(values: Mapping[str, object] | None, name: str, limits: Limits) -> Variables:
-    of_type(values, Mapping | None, name, "a mapping of names to values")
-    checked: Variables = data(values or {}, name, limits)
-    return checked
+def variables(values: Named | None, name: str, limits: Limits) -> Variables:
+    try:
+        return to_variables(values, name, limits)
+    except BadValue as problem:
+        raise InvalidInput(str(problem)) from None
 
 
 def option(value: T, kind: object, name: str, wanted: str = "a function") -> T:

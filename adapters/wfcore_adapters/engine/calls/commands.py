@@ -5,6 +5,7 @@ from functools import partial
 from itertools import zip_longest
 
 from wfcore import Cancel, Signal
+from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls
 from wfcore_adapters.engine.repository.base import LONGEST_NAME
@@ -21,7 +22,7 @@ class Commands(Calls):
     def start(
         self,
         workflow: str,
-        context: Mapping[str, object] | None = None,
+        context: Named | None = None,
         *,
         ref: str | None = None,
         actor: str | None = None,
@@ -40,7 +41,7 @@ class Commands(Calls):
     def start_many(
         self,
         workflow: str,
-        contexts: Iterable[Mapping[str, object] | None],
+        contexts: Iterable[Named | None],
         *,
         refs: Iterable[str | None] | None = None,
         actor: str | None = None,

@@ -1,9 +1,10 @@
 """`engine.tasks`: the open human tasks."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from wfcore import Complete
 from wfcore.hosting import HumanTask
+from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Page, owner_of, send
 from wfcore_adapters.engine.repository.worklist import task_in
@@ -39,7 +40,7 @@ class HumanTasks(Calls):
         self,
         task_id: str,
         outcome: str | None = None,
-        data: Mapping[str, object] | None = None,
+        data: Named | None = None,
         *,
         actor: str | None = None,
         connection: Connection | None = None,

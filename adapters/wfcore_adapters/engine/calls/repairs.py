@@ -1,12 +1,12 @@
 """Mending one instance by hand. Each repair is in the history, with its actor."""
 
-from collections.abc import Mapping
 from functools import partial
 
 from returns.pipeline import is_successful
 
 from wfcore import Refused, SetVariables, start_at
 from wfcore.values.masking import shorten
+from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls
 from wfcore_adapters.engine.repository.base import read_for
@@ -20,7 +20,7 @@ class Repairs(Calls):
     def set_variables(
         self,
         instance_id: str,
-        values: Mapping[str, object],
+        values: Named,
         *,
         actor: str,
         note: str = "",
@@ -38,7 +38,7 @@ class Repairs(Calls):
         task: str,
         *,
         actor: str,
-        set: Mapping[str, object] | None = None,
+        set: Named | None = None,
         connection: Connection | None = None,
     ) -> str:
         """Starts an instance at `task`, with the variables, `ref` and labels of a finished one. Returns its id.

@@ -9,6 +9,7 @@ from attrs import evolve
 from wfcore import Refused, WfcoreError
 from wfcore.problems import unwrapped
 from wfcore.review import ReviewEntry, commands, decide
+from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import owner_of
 from wfcore_adapters.engine.calls.review_lists import ReviewLists, entry_of
@@ -84,7 +85,7 @@ class Reviews(ReviewLists):
         entry_id: str,
         *,
         actor: str,
-        set: Mapping[str, object] | None = None,
+        set: Named | None = None,
         checked: bool = False,
         verify: bool = False,
         newest: bool = False,
@@ -114,7 +115,7 @@ class Reviews(ReviewLists):
         entry_ids: Iterable[str],
         *,
         actor: str,
-        set: Mapping[str, object] | None = None,
+        set: Named | None = None,
         checked: bool = False,
         verify: bool = False,
         newest: bool = False,
@@ -139,7 +140,7 @@ class Reviews(ReviewLists):
 
     def settle(
         self,
-        results: Mapping[str, bool | Mapping[str, object]],
+        results: Mapping[str, bool | Named],
         note: str,
         *,
         actor: str,
@@ -188,7 +189,7 @@ class Reviews(ReviewLists):
         note: str = "",
         *,
         actor: str,
-        outputs: Mapping[str, object] | None = None,
+        outputs: Named | None = None,
         revision: int | None = None,
         connection: Connection | None = None,
     ) -> ReviewEntry:

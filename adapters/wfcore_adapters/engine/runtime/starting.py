@@ -1,11 +1,11 @@
 """Starting instances, once per `ref`."""
 
 import math
-from collections.abc import Mapping
 
 from returns.pipeline import is_successful
 
 from wfcore import Definition, Kind, Record, Refused, State, start
+from wfcore.values.records import Named
 from wfcore.values.times import SECOND
 from wfcore_adapters.engine.repository.base import LONGEST_NAME, is_storable
 from wfcore_adapters.engine.repository.instances import Origin
@@ -53,7 +53,7 @@ def checked_name(text: str | None, what: str, example: str) -> str | None:
 def start_instance(
     commit: Commit,
     definition: Definition,
-    context: Mapping[str, object] | None,
+    context: Named | None,
     origin: Origin,
     *,
     ref: str | None = None,

@@ -112,7 +112,9 @@ def is_pydantic(annotation: Any) -> bool:
 
 def is_record(annotation: Any) -> bool:
     kind = origin_of(annotation)
-    return isinstance(kind, type) and (is_typeddict(kind) or stored_fields(kind) is not None)
+    return isinstance(kind, type) and (
+        is_typeddict(kind) or is_model(kind) or stored_fields(kind) is not None
+    )
 
 
 class Field(NamedTuple):
@@ -130,7 +132,7 @@ def fields_of(annotation: Any) -> dict[str, Field]:
     hints = _hints_of(annotation)
     if is_pydantic(kind):
         if is_model(kind):
-            kind.model_rebuild(raise_errors=False)  # It may name a class that was defined after it.
+            kind.model_rebuild()  # It may name a class that was defined after it. Raises until then.
         return {
             name: Field(resolved_in(each.rebuild_annotation(), kind), each.is_required(), name)
             for name, each in kind.__pydantic_fields__.items()

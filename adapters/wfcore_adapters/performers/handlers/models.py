@@ -41,7 +41,7 @@ _DECLARED = frozenset(
 )
 
 
-class Refused(ValueError):
+class Unfit(ValueError):
     """`problems` are pairs of a path and a cause."""
 
     def __init__(self, problems: list[tuple[str, str]]) -> None:
@@ -58,7 +58,7 @@ def build(value: Value, annotation: Any) -> object:
     try:
         return _adapter(annotation).validate_python(value, strict=False, by_name=True)
     except sys.modules["pydantic"].ValidationError as error:
-        raise Refused([(_path(each["loc"]), _cause(each)) for each in error.errors()]) from None
+        raise Unfit([(_path(each["loc"]), _cause(each)) for each in error.errors()]) from None
 
 
 def _path(steps: Iterable[str | int]) -> str:

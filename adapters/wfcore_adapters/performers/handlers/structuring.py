@@ -12,11 +12,12 @@ from typing import Any, TypeAlias, get_args
 from cattrs import Converter
 from cattrs.cols import list_structure_factory
 from cattrs.errors import IterableValidationError
+from typing_extensions import is_typeddict
 
 from wfcore.values import BadValue, Value, kind_of
 from wfcore_adapters.performers.handlers import hints, models
 from wfcore_adapters.performers.handlers.hints import COLLECTIONS, MAPPINGS, name_of, origin_of
-from wfcore_adapters.performers.handlers.models import Refused
+from wfcore_adapters.performers.handlers.models import Unfit
 from wfcore_adapters.performers.handlers.scalars import SCALARS, choice, is_choice, misfit, scalar
 
 _Hook: TypeAlias = Callable[[Value, Any], Any]
@@ -45,7 +46,7 @@ def can_build(annotation: Any) -> bool:
 
 
 def _problems(error: BaseException, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(error, Refused):
+    if isinstance(error, Unfit):
         yield from ((path + within, cause) for within, cause in error.problems)
     elif isinstance(error, IterableValidationError):
         placed, others = error.group_exceptions()
@@ -89,7 +90,7 @@ def _record_hook(annotation: Any) -> _Hook:
     kind = origin_of(annotation)
     fields = {name: field for name, field in hints.fields_of(annotation).items() if field.argument}
     # A `TypedDict` is the object itself, with any further keys.
-    keeps_others = issubclass(kind, dict)
+    keeps_others = is_typeddict(kind)
 
     def convert(value: Value, _: Any) -> object:
         arguments = dict(value) if keeps_others else {}
@@ -103,7 +104,7 @@ def _record_hook(annotation: Any) -> _Hook:
             except Exception as error:
                 problems += _problems(error, f".{name}")
         if problems:
-            raise Refused(problems)
+            raise Unfit(problems)
         return kind(**arguments)
 
     return _only_from(dict, convert)
