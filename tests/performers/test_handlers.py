@@ -88,6 +88,7 @@ def raising(error):
         (int, str(2**70), 2**70),
         (UserId, "5", 5),
         (Annotated[int, "note"], "5", 5),
+        (list[Annotated[int, {"doc": "a count"}]], ["5"], [5]),
         (bool, "false", False),
         (str, 7, "7"),
         (float, Decimal("12.50"), 12.5),

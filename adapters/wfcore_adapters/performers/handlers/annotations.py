@@ -239,7 +239,7 @@ class Results(_Describer[Type]):
             return ANY
         return ANY if issubclass(origin, abc.Mapping) else types.bounded(self._record(annotation))
 
-    def _member(self, field: hints.Field) -> Type:
+    def _member(self, field: hints.Member) -> Type:
         given = self.of(field.annotation)
         return given if field.required or isinstance(field.annotation, Exception) else given | types.MISSING
 

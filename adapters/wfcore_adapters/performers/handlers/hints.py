@@ -56,6 +56,13 @@ def resolve(written: object, namespace: dict[str, Any], own: Mapping[str, object
     return typing.get_type_hints(holder, namespace, names, include_extras=True)["it"]
 
 
+def without_notes(annotation: Any) -> Any:
+    """cattrs hashes an annotation, which the notes in `Annotated` need not allow."""
+    if isinstance(annotation, Exception):
+        return annotation
+    return typing.get_type_hints(SimpleNamespace(__annotations__={"it": annotation}))["it"]
+
+
 def origin_of(annotation: Any) -> Any:
     return get_origin(annotation) or annotation
 
@@ -117,7 +124,7 @@ def is_record(annotation: Any) -> bool:
     )
 
 
-class Field(NamedTuple):
+class Member(NamedTuple):
     """`annotation` is the exception if it cannot be resolved. `argument` is its name for `__init__`, if it has one."""
 
     annotation: Any
@@ -126,7 +133,7 @@ class Field(NamedTuple):
     has_converter: bool = False
 
 
-def fields_of(annotation: Any) -> dict[str, Field]:
+def fields_of(annotation: Any) -> dict[str, Member]:
     """Of a record or a named tuple."""
     kind = origin_of(annotation)
     hints = _hints_of(annotation)
@@ -134,12 +141,12 @@ def fields_of(annotation: Any) -> dict[str, Field]:
         if is_model(kind):
             kind.model_rebuild()  # It may name a class that was defined after it. Raises until then.
         return {
-            name: Field(resolved_in(each.rebuild_annotation(), kind), each.is_required(), name)
+            name: Member(resolved_in(each.rebuild_annotation(), kind), each.is_required(), name)
             for name, each in kind.__pydantic_fields__.items()
         }
     if attrs.has(kind):
         return {
-            each.name: Field(
+            each.name: Member(
                 hints.get(each.name, each.type or Any),
                 each.init and each.default is attrs.NOTHING,
                 each.alias if each.init else None,
@@ -149,7 +156,7 @@ def fields_of(annotation: Any) -> dict[str, Field]:
         }
     if dataclasses.is_dataclass(kind):
         return {
-            each.name: Field(
+            each.name: Member(
                 hints[each.name],
                 each.init and each.default is each.default_factory is dataclasses.MISSING,
                 each.name if each.init else None,
@@ -158,10 +165,10 @@ def fields_of(annotation: Any) -> dict[str, Field]:
         }
     if is_typeddict(kind):
         return {
-            name: Field(hint, _is_required(hint, name in kind.__required_keys__), name)
+            name: Member(hint, _is_required(hint, name in kind.__required_keys__), name)
             for name, hint in hints.items()
         }
-    return {name: Field(hints.get(name, Any), True, name) for name in kind._fields}
+    return {name: Member(hints.get(name, Any), True, name) for name in kind._fields}
 
 
 def _is_required(hint: Any, otherwise: bool) -> bool:

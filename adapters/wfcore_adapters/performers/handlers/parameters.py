@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from wfcore_adapters.performers.handler_api import Step
-from wfcore_adapters.performers.handlers.hints import members_of, resolve, signature_of
+from wfcore_adapters.performers.handlers.hints import members_of, resolve, signature_of, without_notes
 
 _IMMUTABLE = (type(None), bool, int, float, decimal.Decimal, str)
 
@@ -37,7 +37,7 @@ class Parameter:
 
     def annotation(self) -> Any:
         if self._annotation is None:
-            self._annotation = resolve(self._written, self._namespace)
+            self._annotation = without_notes(resolve(self._written, self._namespace))
         return self._annotation
 
 

@@ -88,7 +88,11 @@ def _union_hook(annotation: Any) -> _Hook:
 
 def _record_hook(annotation: Any) -> _Hook:
     kind = origin_of(annotation)
-    fields = {name: field for name, field in hints.fields_of(annotation).items() if field.argument}
+    fields = {
+        name: field._replace(annotation=hints.without_notes(field.annotation))
+        for name, field in hints.fields_of(annotation).items()
+        if field.argument
+    }
     # A `TypedDict` is the object itself, with any further keys.
     keeps_others = is_typeddict(kind)
 
@@ -110,7 +114,7 @@ def _record_hook(annotation: Any) -> _Hook:
     return _only_from(dict, convert)
 
 
-def _member(value: Value, field: hints.Field, record: Any, name: str) -> object:
+def _member(value: Value, field: hints.Member, record: Any, name: str) -> object:
     annotation = field.annotation
     if type(value) is annotation:
         return value
