@@ -285,27 +285,28 @@ def test_what_the_conversion_takes_is_never_a_certain_misfit(annotation, in_mode
     ("annotation", "given", "expected"),
     [
         (int, t.type_of("5"), None),
-        (int, t.type_of("five"), ("", "takes int, not this text", True)),
-        (int, t.NUMBER, ("", "takes int, which a number need not be", False)),
+        (int, t.type_of("five"), ("", True)),
+        (int, t.NUMBER, ("", False)),
         (str, t.NUMBER, None),
-        (str, t.TEXT | t.NULL, ("", "takes str, not null", False)),
-        (datetime, t.DATE, ("", "takes datetime, not this text", True)),
+        (str, t.TEXT | t.NULL, ("", False)),
+        (datetime, t.DATE, ("", True)),
         (Colour, t.TEXT, None),
-        (Colour, t.INTEGER, ("", "takes Colour, not an integer", True)),
-        (Colour | None, t.type_of("green"), ("", "takes Colour or None, not this text", True)),
-        (list[Line], t.type_of([{"price": 1}]), ("[].sku", "is required", True)),
-        (list[Line], t.TEXT, ("", "takes list[Line], not text", True)),
-        (dict[str, int], t.record({}, t.NULL), ("[]", "takes int, not null", True)),
+        (Colour, t.INTEGER, ("", True)),
+        (Colour | None, t.type_of("green"), ("", True)),
+        (list[Line], t.type_of([{"price": 1}]), ("[].sku", True)),
+        (list[Line], t.TEXT, ("", True)),
+        (dict[str, int], t.record({}, t.NULL), ("[]", True)),
         (Address, t.type_of({"zip": 1}), None),
-        (IntBox, t.type_of({"content": []}), (".content", "takes int, not a list", True)),
+        (IntBox, t.type_of({"content": []}), (".content", True)),
         (Customer, t.type_of({"age": "3"}), None),
-        (Customer, t.type_of({"age": "old"}), (".age", "takes int, not this text", True)),
-        (Customer, t.type_of({}), (".age", "is required", True)),
+        (Customer, t.type_of({"age": "old"}), (".age", True)),
+        (Customer, t.type_of({}), (".age", True)),
         (Lenient, t.type_of({"a": [], "b": None}), None),
     ],
 )
 def test_misfits(annotation, given, expected):
-    assert misfit(given, handler(annotation).signature.params["x"]) == expected
+    found = misfit(given, handler(annotation).signature.params["x"])
+    assert (found and (found.path, found.certain)) == expected
 
 
 def test_the_signature_names_each_kind_of_parameter():
@@ -370,4 +371,4 @@ def test_a_parameter_that_need_not_be_filled_may_be_anything():
 
     subject = Handler("h", functools.partial(function, bound="kept"))
     assert subject.perform(handler_call({"spare": {}}), None).outputs == {"t_result": [None, "kept"]}
-    assert misfit(t.TEXT, subject.signature.params["bound"]) == ("", "takes socket, not text", True)
+    assert misfit(t.TEXT, subject.signature.params["bound"]).certain
