@@ -9,6 +9,7 @@ import pytest
 
 from support.engines import call, raising
 from support.xml_tasks import simulate
+from wfcore.testing import fails, succeeds
 from wfcore_adapters import Fail, InvalidInput
 
 
@@ -72,3 +73,9 @@ def test_corrections_and_confirmations(make, record):
 def test_simulation(record):
     context = simulate(WAIT, context=record).signal("paid", record).state.context
     assert (context["amount"], context["paid_payload"]) == (Decimal("1.10"), STORED)
+
+
+def test_simulated_outputs_and_corrections(record):
+    simulation = simulate("<review/>", call("a"), call("b"), context={"amount": 0})
+    simulation.script("a", fails(), succeeds(record)).script("b", fails()).run()
+    assert simulation.release("a", set=record).run().confirm("b", record, note="seen").state.context == STORED

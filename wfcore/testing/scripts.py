@@ -1,10 +1,11 @@
 """How the actions of a simulation turn out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from wfcore.effects import task_label
 from wfcore.events import Failed, LossCode, Lost, Outcome, Postponed, Succeeded
+from wfcore.values.records import Named, as_mapping
 from wfcore.values.times import Duration, Micros, as_timedelta, parse_duration
 
 
@@ -15,11 +16,9 @@ class Scripted(NamedTuple):
     after: Micros
 
 
-def succeeds(
-    outputs: Mapping[str, object] | None = None, *, message: str = "", after: Duration = 0
-) -> Scripted:
+def succeeds(outputs: Named | None = None, *, message: str = "", after: Duration = 0) -> Scripted:
     """`<id>_status` among the outputs is a webhook's HTTP status, and is judged as a real one is."""
-    return Scripted(lambda action: Succeeded(action, outputs or {}, message), parse_duration(after))
+    return Scripted(lambda action: Succeeded(action, as_mapping(outputs), message), parse_duration(after))
 
 
 def fails(

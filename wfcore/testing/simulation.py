@@ -36,7 +36,7 @@ from wfcore.testing.polling import Endless, Polling
 from wfcore.testing.report import Expected, Report, differences, explain, read_expectations, seconds
 from wfcore.testing.scripts import Scripted, Scripts
 from wfcore.values import Value, Variables, copy_of
-from wfcore.values.records import Named
+from wfcore.values.records import Named, as_mapping
 from wfcore.values.times import Duration, Micros, parse_duration, to_datetime, to_micros, to_timedelta
 
 START = datetime(2030, 1, 7, tzinfo=UTC)
@@ -135,7 +135,7 @@ class Simulation:
         self,
         task: str,
         outcome: str | None = None,
-        data: Mapping[str, object] | None = None,
+        data: Named | None = None,
         *,
         actor: str | None = None,
     ) -> Self:
@@ -145,26 +145,26 @@ class Simulation:
         )
         if opened is None:
             raise self._refusal(f"{task} is not open")
-        return self._send(Complete(opened.effect_id, outcome, data or {}, actor))
+        return self._send(Complete(opened.effect_id, outcome, as_mapping(data), actor))
 
     def release(
         self,
         task: str,
         *,
-        set: Mapping[str, object] | None = None,
+        set: Named | None = None,
         checked: bool = False,
         note: str = "",
         actor: str = REVIEWER,
     ) -> Self:
         note = note or ("Checked in the simulation" if checked else "")
         return self.review(
-            task, commands.ReleaseEntry(actor=actor, set=set or {}, checked=checked, note=note)
+            task, commands.ReleaseEntry(actor=actor, set=as_mapping(set), checked=checked, note=note)
         )
 
     def confirm(
-        self, task: str, outputs: Mapping[str, object] | None = None, *, note: str = "", actor: str = REVIEWER
+        self, task: str, outputs: Named | None = None, *, note: str = "", actor: str = REVIEWER
     ) -> Self:
-        return self.review(task, commands.ConfirmEntry(actor=actor, outputs=outputs or {}, note=note))
+        return self.review(task, commands.ConfirmEntry(actor=actor, outputs=as_mapping(outputs), note=note))
 
     def discard(self, task: str, reason: str = "Not wanted any more", *, actor: str = REVIEWER) -> Self:
         return self.review(task, commands.DiscardEntry(actor=actor, note=reason))

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, ClassVar, Protocol, TypeAlias, get_args
+from typing import Any, ClassVar, Protocol, TypeAlias, cast, get_args
 
 import attrs
 
@@ -81,3 +81,11 @@ def content_of(record: Any, fields: Mapping[str, bool]) -> object:
     custom = {name for name, is_custom in fields.items() if is_custom}
     members = {name: getattr(record, name) for name in fields} | (record.model_extra or {})
     return members | record.model_dump(include=custom, **options) if custom else members
+
+
+def as_mapping(given: Named | None) -> Mapping[str, object]:
+    """For an event, whose values the step checks."""
+    kind: Any = type(given)
+    fields = stored_fields(kind)
+    members = (given or {}) if fields is None else content_of(given, fields)
+    return cast(Mapping[str, object], members)
