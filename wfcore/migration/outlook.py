@@ -1,8 +1,8 @@
 """What the checker finds ahead of a running instance, with its variables as they are or as someone would make them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
@@ -12,7 +12,7 @@ from returns.result import Failure, Result, Success
 from wfcore.checking import Flow, Host, Signature
 from wfcore.checking.findings import Absence, Finding, Weight
 from wfcore.checking.flow import Point
-from wfcore.checking.types import Type, type_of
+from wfcore.checking.types import ANY, Type, type_of
 from wfcore.definition import Definition
 from wfcore.interpreter import outputs
 from wfcore.interpreter.inspection import masker
@@ -20,7 +20,7 @@ from wfcore.interpreter.run import Run
 from wfcore.state import ROOT, Frame, Phase, State
 from wfcore.tasks.compensate import CompensateTask
 from wfcore.tasks.doubts import DoubtingTask
-from wfcore.values import BadValue, Variables
+from wfcore.values import BadValue, Value, Variables
 from wfcore.values.masking import shorten
 from wfcore.values.times import ANY_TIME
 
@@ -99,12 +99,14 @@ def _harm(
         if frame is not None:
             before = _look(run, frame, handlers, exact=confirmed)
             (outputs.give if confirmed else outputs.correct)(run, frame, values)
-            after = _look(
-                run, run.peek(frame.id), handlers, exact=confirmed, changed=values, confirmed=confirmed
+            look = partial(_look, run, run.peek(frame.id), handlers, exact=confirmed, confirmed=confirmed)
+            after, missed = look(changed=dict.fromkeys(values, type_of)), {*before.missed(), *values}
+            # A mistake that any value would meet is the workflow's, and must not keep a reviewer from going on.
+            anyway = after.mistakes and look(changed=dict.fromkeys(values, lambda _: ANY)).mistakes
+            return Outlook(
+                tuple(each for each in after.absences if each.name not in missed),
+                tuple(each for each in after.mistakes if each not in (*before.mistakes, *anyway)),
             )
-            missed = before.missed()
-            absences = tuple(each for each in after.absences if each.name not in missed)
-            return Outlook(absences, tuple(each for each in after.mistakes if each not in before.mistakes))
     return Outlook((), ())
 
 
@@ -115,7 +117,7 @@ def _look(
     silent: frozenset[str] = frozenset(),
     *,
     exact: bool = False,
-    changed: Mapping[str, Type] = MappingProxyType({}),
+    changed: Mapping[str, Callable[[Value], Type]] = MappingProxyType({}),
     confirmed: bool = False,
 ) -> Outlook:
     """Unless values are `exact`, only their kinds count, so that most instances share one answer."""
@@ -126,7 +128,7 @@ def _look(
         own = seen[0] if len(seen) == len(run.scopes(frame)) else {**seen[1], **seen[0]}
         is_past = frame.phase is Phase.ENDED or (confirmed and frame.id == focus.id)
         variables = tuple(
-            (name, type_of(value, exact=exact or name in changed, room=_ROOM))
+            (name, changed[name](value) if name in changed else type_of(value, exact=exact, room=_ROOM))
             for name, value in (seen[0] if is_past else own).items()
         )
         is_inside = (

@@ -261,10 +261,10 @@ class Results(_Describer[Type]):
             written |= models.computed_fields(kind)
         stored = stored_fields(kind) or {}
         fields = {key: ANY if is_custom else self.of(written[key]) for key, is_custom in stored.items()}
-        if not is_model(kind):
-            return types.record(fields)
-        rest = ANY if kind.model_config.get("extra") == "allow" else types.MISSING
-        return fields["root"] if kind.__pydantic_root_model__ else types.record(fields, rest)
+        if is_model(kind) and kind.__pydantic_root_model__:
+            return fields["root"]
+        is_open = kind.__subclasses__() or (is_model(kind) and kind.model_config.get("extra") == "allow")
+        return types.record(fields, ANY if is_open else types.MISSING)
 
 
 def _chosen(annotation: Any) -> Type:

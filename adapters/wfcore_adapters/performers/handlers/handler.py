@@ -1,14 +1,15 @@
 """Calls the host's Python functions."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from inspect import Parameter as Declared
 from inspect import isawaitable
 from typing import Any, TypeAlias, TypeGuard
 
+from attrs import evolve
+
 from wfcore import CallHandler, Failed, Limits, Outcome, Succeeded
-from wfcore.checking.needs import Signature
-from wfcore.problems import did_you_mean
+from wfcore.checking.needs import ANYTHING, Signature
 from wfcore.values import BadValue, Value, Variables, copy_of
 from wfcore.values.limits import DEFAULT_LIMITS
 from wfcore_adapters.errors import ConfigurationError
@@ -43,6 +44,12 @@ class Handler:
         self._others = next((each for each in parameters if each.kind is Declared.VAR_KEYWORD), None)
         self._steps = tuple(each.name for each in named if each.is_step)
         self.wants_step = bool(self._steps)
+        self._untyped = Signature(
+            params=dict.fromkeys(self._named, ANYTHING),
+            required=self._required,
+            others=ANYTHING if self._others else None,
+            steps=self._steps,
+        )
         self._signature: Signature | None = None
         needs = Needs()
         for each in self._named.values():
@@ -61,30 +68,18 @@ class Handler:
         if self._signature:
             return self._signature
         needs, results = Needs(), Results()
-        signature = Signature(
+        signature = evolve(
+            self._untyped,
             params={name: needs.of(_read(each.annotation)) for name, each in self._named.items()},
-            required=self._required,
             others=needs.of(_read(self._others.annotation)) if self._others else None,
-            steps=self._steps,
             result=results.of(_read(partial(result_of, self.function))),
         )
         self._signature = signature if needs.resolved and results.resolved else None
         return signature
 
-    def misfits(self, param_names: Iterable[str], offered_names: Collection[str] = ()) -> list[str]:
+    def misfits(self, param_names: Collection[str], offered_names: Collection[str] = ()) -> list[str]:
         """Why a task with these `<param>`s cannot call this handler; empty if it can."""
-        given = list(param_names)
-        unfilled = [name for name in self._named if name not in given and name not in offered_names]
-        problems = []
-        for name in given:
-            if name in self._steps:
-                problems.append(f"handler {self.name!r} receives the Step as {name!r}, so no param may")
-            elif name not in self._named and self._others is None:
-                problems.append(
-                    f"handler {self.name!r} takes no param {name!r}{did_you_mean(name, unfilled)}"
-                )
-        missing = [name for name in unfilled if name in self._required]
-        return problems + [f"handler {self.name!r} needs the param {name!r}" for name in missing]
+        return self._untyped.misfits(self.name, param_names, offered_names)
 
     def perform(
         self, call: CallHandler, step: Step | None, on_exception: OnException | None = None
