@@ -1,4 +1,4 @@
-<workflow id="booking" title="Booking with approval">
+<workflow id="booking" title="Booking with approval" strict="true">
   <review owner="accounting" deputy="controller" target_id="{{ number }}"/>
   <input name="number" type="string"/>
   <input name="amount" type="decimal"/>

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 from decimal import Decimal
+from typing import TypedDict
 
 from wfcore_adapters import Fail
 
 LIMITS = {"workshop": Decimal(5000), "office": Decimal(500)}
 
 
-def approval_limit(cost_centre: str) -> dict[str, Decimal]:
+class Allowance(TypedDict):
+    limit: Decimal
+
+
+def approval_limit(cost_centre: str) -> Allowance:
     if cost_centre not in LIMITS:
         raise Fail(f"there is no cost centre {cost_centre!r}", code="unknown_cost_centre")
     return {"limit": LIMITS[cost_centre]}

@@ -1,4 +1,4 @@
-<workflow id="signup" title="Sign-up">
+<workflow id="signup" title="Sign-up" strict="true">
   <review owner="accounts" next_step="Correct the plan, then release this entry."/>
   <input name="account_id" type="integer"/>
   <input name="plan" type="string"/>

@@ -1,4 +1,4 @@
-<workflow id="refund" title="Refund">
+<workflow id="refund" title="Refund" strict="true">
   <review owner="support"/>
   <input name="refund_id" type="integer"/>
   <input name="reason" type="string"/>

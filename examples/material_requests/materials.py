@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypedDict
 
 from wfcore_adapters import Step
 
@@ -12,6 +13,10 @@ class Request:
     warehouse: str
     run: str | None = None
     document: str | None = None
+
+
+class Batch(TypedDict):
+    numbers: list[str]
 
 
 class Requests:
@@ -25,7 +30,7 @@ class Requests:
             "record_document": self.record_document,
         }
 
-    def take_new(self, step: Step) -> dict[str, list[str]]:
+    def take_new(self, step: Step) -> Batch:
         """Marks them as this run's, so that the next run does not also send one that is still in review."""
         for request in self.by_number.values():
             request.run = request.run or step.instance_id
@@ -33,9 +38,8 @@ class Requests:
             "numbers": [number for number, each in self.by_number.items() if each.run == step.instance_id]
         }
 
-    def load(self, number: str) -> dict[str, str]:
-        request = self.by_number[number]
-        return {"material": request.material, "warehouse": request.warehouse}
+    def load(self, number: str) -> Request:
+        return self.by_number[number]
 
     def record_document(self, number: str, document: str) -> None:
         self.by_number[number].document = document

@@ -1,4 +1,4 @@
-<workflow id="transfer" title="Nightly transfer of material requests">
+<workflow id="transfer" title="Nightly transfer of material requests" strict="true">
   <timer cron="30 2 * * *" zone="Europe/Berlin"/>
   <review owner="purchasing" deputy="purchasing_lead"/>
 

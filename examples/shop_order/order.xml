@@ -1,8 +1,14 @@
-<workflow id="order" title="Shop order">
+<workflow id="order" title="Shop order" strict="true">
   <review owner="fulfilment"/>
   <input name="order_id" type="integer"/>
   <input name="email" type="string" sensitive="true"/>
-  <input name="articles" type="list"/>
+  <input name="articles" type="list">
+    <field name="sku"/>
+    <field name="quantity" type="integer"/>
+    <field name="price" type="decimal"/>
+  </input>
+  <signal name="paid"/>
+  <signal name="shipped:*" type="object"><field name="tracking"/></signal>
 
   <task type="call" id="reserve" handler="reserve" idempotent="true">
     <param name="order_id">{{ order_id }}</param>
@@ -58,7 +64,7 @@
     </task>
     <task type="wait" id="parcel" signal="shipped:{{ article.sku }}"/>
     <task type="set_var" id="note_parcel">
-      <var name="refundable">{{ refundable - (article.price | decimal) * article.quantity }}</var>
+      <var name="refundable">{{ refundable - article.price * article.quantity }}</var>
     </task>
     <task type="email" id="announce">
       <to>{{ email }}</to>

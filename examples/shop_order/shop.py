@@ -12,6 +12,11 @@ class Article:
     price: Decimal
 
 
+@dataclass
+class Reservation:
+    total: Decimal
+
+
 class Shop:
     def __init__(self) -> None:
         self.reserved: dict[int, list[Article]] = {}
@@ -19,9 +24,9 @@ class Shop:
     def handlers(self) -> dict[str, Callable[..., object]]:
         return {"reserve": self.reserve, "unreserve": self.unreserve, "invoice": invoice}
 
-    def reserve(self, order_id: int, articles: list[Article]) -> dict[str, Decimal]:
+    def reserve(self, order_id: int, articles: list[Article]) -> Reservation:
         self.reserved[order_id] = articles
-        return {"total": sum((each.price * each.quantity for each in articles), Decimal())}
+        return Reservation(sum((each.price * each.quantity for each in articles), Decimal()))
 
     def unreserve(self, order_id: int) -> None:
         self.reserved.pop(order_id, None)

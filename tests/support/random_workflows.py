@@ -19,7 +19,7 @@ CORRECTION = {"fixed": True}
 COMPLETION = ("approve", {"amount": 3})
 
 _SIGNALS = ("paid", "shipped")
-_NEEDS_CORRECTION = "(1 // (1 if fixed else 0))"
+_NEEDS_CORRECTION = "[1][0 if fixed else now | length]"  # The checker cannot tell that it fails.
 _SHARED = {name: f"{{{{ {name} }}}}" for name in ("ok", "found", "fixed", "total", "token")}
 
 

@@ -1,4 +1,4 @@
-<workflow id="order" title="Order fulfilment">
+<workflow id="order" title="Order fulfilment" strict="true">
   <review owner="fulfilment"/>
   <input name="order_id" type="integer"/>
   <input name="email" type="string" sensitive="true"/>

@@ -1,4 +1,4 @@
-<workflow id="expense" title="Expense claim">
+<workflow id="expense" title="Expense claim" strict="true">
   <review owner="lead"/>
   <input name="expense_id"/>
   <input name="amount" type="decimal"/>

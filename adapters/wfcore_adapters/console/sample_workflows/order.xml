@@ -1,4 +1,4 @@
-<workflow id="order" title="Order fulfilment">
+<workflow id="order" title="Order fulfilment" strict="true">
   <review owner="fulfilment" deputy="team_lead"/>
   <input name="order_number"/>
   <input name="customer"/>

@@ -1,4 +1,4 @@
-<workflow id="price_import" title="Nightly price import">
+<workflow id="price_import" title="Nightly price import" strict="true">
   <review owner="purchasing" deputy="team_lead"/>
   <timer cron="30 2 * * *" zone="Europe/Berlin" catch_up="none"/>
   <task type="call" id="fetch_prices" handler="fetch_prices"/>

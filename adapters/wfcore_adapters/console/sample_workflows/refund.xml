@@ -1,4 +1,4 @@
-<workflow id="refund" title="Refund">
+<workflow id="refund" title="Refund" strict="true">
   <review owner="accounting" deputy="team_lead"/>
   <input name="customer"/>
   <input name="amount" type="decimal"/>

@@ -1,7 +1,7 @@
 """Describes annotations for the checker: what a parameter takes, and what a result gives."""
 
 from collections import abc
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -263,8 +263,14 @@ class Results(_Describer[Type]):
         fields = {key: ANY if is_custom else self.of(written[key]) for key, is_custom in stored.items()}
         if is_model(kind) and kind.__pydantic_root_model__:
             return fields["root"]
-        is_open = kind.__subclasses__() or (is_model(kind) and kind.model_config.get("extra") == "allow")
-        return types.record(fields, ANY if is_open else types.MISSING)
+        is_open = is_model(kind) and kind.model_config.get("extra") == "allow"
+        perhaps = {key: ANY | types.MISSING for key in _fields_of_heirs(kind) if key not in fields}
+        return types.record(fields | perhaps, ANY if is_open else types.MISSING)
+
+
+def _fields_of_heirs(kind: Any) -> Iterator[str]:
+    for heir in kind.__subclasses__():
+        yield from (*(stored_fields(heir) or ()), *_fields_of_heirs(heir))
 
 
 def _chosen(annotation: Any) -> Type:
