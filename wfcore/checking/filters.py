@@ -230,7 +230,7 @@ def filtered(
     if isinstance(result, Type):
         return result | fallback if fallback and not value.kinds <= NUMBERS else result
     if need is not ANYTHING and not value.possible & need.takes:
-        return ANY
+        return ANY if value.possible else NEVER
     return result(Call(site, path, value, arguments, rest, refuses_null))
 
 

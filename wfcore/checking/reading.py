@@ -181,7 +181,7 @@ class Reading:
         found = filters.filtered(
             self._site(node), node.name, path_of(node), value, given, named, self._refuses_null
         )
-        return types.bounded(found if found.kinds else ANY) | (MISSING if may_find_nothing else NEVER)
+        return types.bounded(found | MISSING if may_find_nothing else found if found.kinds else ANY)
 
     def _arguments(
         self, node: nodes.Filter | nodes.Test, facts: Facts, covered: bool = False
