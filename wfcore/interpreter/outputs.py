@@ -26,7 +26,7 @@ def give(run: Run, frame: Frame, values: Variables, *, checked: bool = True) -> 
     task = run.tasks[frame.task]
     is_typed = checked and frame.scope == CONTEXT and not run.state.untyped
     if replaced := [each.name for each in run.definition.inputs if is_typed and each.name in values]:
-        values = as_declared(run, values, "an output replaces an input, so ")
+        values = as_declared(run, values, "an output replaces an input, so ", sensitive=task.sensitive)
         replaced = [name for name in replaced if repr(values[name]) != repr(run.context.get(name))]
     if run.definition.repeats:
         holder, present = run.peek(frame.scope or ROOT), run.scopes(frame)[0]
@@ -45,11 +45,12 @@ def give(run: Run, frame: Frame, values: Variables, *, checked: bool = True) -> 
         run.log(Kind.NOTE, frame, f"Its output has replaced the input {', '.join(replaced)}")
 
 
-def as_declared(run: Run, values: Variables, why: str = "") -> Variables:
+def as_declared(run: Run, values: Variables, why: str = "", *, sensitive: bool = False) -> Variables:
     """With the inputs among them converted to their types. Raises `Mistyped`."""
     values, definition = dict(values), run.definition
     given = tuple(each for each in definition.inputs if each.name in values)
-    if problems := fill(given, values, definition.limits, prefix="", keeps_null=not definition.strict):
+    hidden, keeps_null = sensitive or not values.keys().isdisjoint(run.sensitive), not definition.strict
+    if problems := fill(given, values, definition.limits, prefix="", sensitive=hidden, keeps_null=keeps_null):
         raise Mistyped(why + "; ".join(problems))
     return values
 
