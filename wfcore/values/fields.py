@@ -98,7 +98,7 @@ def fill(
     keeps_null: bool = False,
 ) -> list[str]:
     """Converts `values` in place, and adds the defaults, which also replace null. Returns what is wrong."""
-    problems, others = list[str](), values.keys() - {each.name for each in fields}
+    problems, others = list[str](), sorted(values.keys() - {each.name for each in fields})
     for each in fields:
         name, path = each.name, prefix + each.name
         if name in values and (values[name] is not None or each.required or keeps_null):
