@@ -54,7 +54,10 @@ class ParallelTask(TaskType):
                     marks[f"{name} {index}"] = Variable(types.ANY)
             return written | marks
 
-        flow.settle(self.id, side_by_side)
+        if scope.live:
+            flow.settle(self.id, side_by_side)
+        else:  # A running instance's branches are taken up only once, so a second round would find them ended.
+            side_by_side({})
         if self.first_wins:
             scope.follow(*ends)
             scope.write_perhaps(written)

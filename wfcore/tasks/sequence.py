@@ -53,7 +53,10 @@ class SequenceTask(TaskType):
 
         if self.restart:
             with scope.repeating():
-                flow.settle(self.id, attempt)
+                if scope.live:
+                    flow.settle(self.id, attempt)
+                else:  # A running instance's attempt is taken up only once.
+                    attempt({})
             scope.follow(*ends)
         else:
             flow.tasks(self.body)

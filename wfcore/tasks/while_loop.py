@@ -49,7 +49,9 @@ class WhileTask(TaskType):
                 partial(flow.tasks, self.body),
                 lambda: ends.extend(flow.test(self.test)),
             )
-            goes_on, exits[1:] = ends[0], [None if end is None or ends[1] is None else end | ends[1]]
+            # The round that a running instance is in comes only once, so later ones do not replace its exit.
+            kept = 1 if scope.live or carried else 0
+            goes_on, exits[kept:] = ends[0], [None if end is None or ends[1] is None else end | ends[1]]
             return {} if end is None or goes_on is None else end | goes_on | {key: Variable(types.ANY)}
 
         with scope.repeating():
