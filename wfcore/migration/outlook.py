@@ -103,8 +103,13 @@ def _harm(
             after, missed = look(changed=dict.fromkeys(values, type_of)), {*before.missed(), *values}
             # A mistake that any value would meet is the workflow's, and must not keep a reviewer from going on.
             anyway = after.mistakes and look(changed=dict.fromkeys(values, lambda _: ANY)).mistakes
+            # What was sure to be there is needed, even if another path, such as a catch, would still give it.
+            doubtful = {each.name for each in before.absences}
+            absences = (
+                each._replace(certain=each.certain or each.name not in doubtful) for each in after.absences
+            )
             return Outlook(
-                tuple(each for each in after.absences if each.name not in missed),
+                tuple(each for each in absences if each.name not in missed),
                 tuple(each for each in after.mistakes if each not in (*before.mistakes, *anyway)),
             )
     return Outlook((), ())
