@@ -109,8 +109,15 @@ def _prepared(name: str, entry: ReviewEntry) -> Callable[..., ReviewEntry]:
                 note=note,
             )
         case "confirm":
-            return partial(reviews.confirm, note=note, outputs=corrections.named_values(request.form, {}))
+            return partial(reviews.confirm, note=note, outputs=_outputs(entry))
     return partial(reviews.discard, reason=note)
+
+
+def _outputs(entry: ReviewEntry) -> Variables:
+    """The page fills in the needed names itself, so one with an empty value has not been given."""
+    given = corrections.named_values(request.form, {})
+    needed = engine().reviews.needed_outputs(entry.id) if "" in given.values() else {}
+    return {name: value for name, value in given.items() if value != "" or name not in needed}
 
 
 def _corrected(entry: ReviewEntry) -> Variables:
