@@ -138,7 +138,6 @@ def test_a_start_value_gets_its_declared_type(declaration, value, stored):
         (given("x", of="integer"), [1, None], "x[1] must be an integer"),
         (LINES, {"sku": 1}, "x must be a list"),
         (LINES, [{"sku": 1}, {"quantity": "many"}], "x[1].sku is required; the input x[1].quantity must be"),
-        (LINES, [{"sku": 1, "quantiy": 2}], "x[0].quantity is not given, but 'quantiy' is"),
         (ADDRESS, {"address": {"zip": 1}}, "x.address.zip must be text"),
         (given("x", field("pin", type="integer"), sensitive=True), {"pin": "hunter2"}, "42, not text"),
         (given("x", of="integer", sensitive=True), ["hunter2"], "42, not text"),

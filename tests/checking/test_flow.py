@@ -410,3 +410,10 @@ def test_all_problems_come_at_once_with_their_places():
 </workflow>"""
     found = wfcore.check(wfcore.parse(source).unwrap()).problems
     assert [(each.line, each.column) for each in found] == [(4, 5), (7, 1), (10, 3)]
+
+
+def test_a_mistake_in_a_loop_does_not_hide_behind_its_own_result(findings):
+    loop = task("while", "again", set_var("next", a="{{ a.note }}"), test="now > '2030'")
+    assert findings(set_var("first", a="{{ 1 }}"), loop, strict=True) == [
+        "problem: a.note is not defined: an integer has no keys"
+    ]

@@ -3,7 +3,6 @@
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-import pytest
 from attrs import evolve
 
 import wfcore
@@ -19,7 +18,12 @@ class Run:
     """Real handlers, with failures, lost replies, timeouts, reviewers and cancelling in any order."""
 
     def __init__(self, definition):
-        values = {"n": pick(0, 1, 5), "lines": some_lines(), "text": pick(None, "", "x"), "flag": pick(True, None)}
+        values = {
+            "n": pick(0, 1, 5),
+            "lines": some_lines(),
+            "text": pick(None, "", "x"),
+            "flag": pick(True, None),
+        }
         self.definition, self.now = definition, START
         self.state = wfcore.start(definition, "run", values).unwrap()
         self.history, self.actions, self.humans, self.entries = [], {}, {}, {}
@@ -53,7 +57,9 @@ class Run:
 
     def review(self, entry):
         command = commands.ReleaseEntry(actor="user:1", note="looked", checked=True)
-        if entry.code != "failed":  # To confirm a `fail` is to overrule what the workflow relies on.
+        task = self.definition.tasks[entry.task_id]
+        # To confirm such a task is to overrule a test that later tasks rely on.
+        if entry.code not in ("failed", "loop_limit") and not getattr(task, "expect", None):
             command = pick(command, commands.ConfirmEntry(actor="user:1"))
         decision = decide(self.definition, self.state, entry, command, self.now, handlers=HOST.handlers)
         if decided := decision.value_or(None):
@@ -91,10 +97,9 @@ def mistakes_in(run):
     return [each for each in run.history if each.code in TYPE_ERRORS or "test failed" in each.message]
 
 
-@pytest.mark.parametrize("seeds", [range(at, at + 10) for at in (0, 10, 20)], ids=str)
-def test_a_workflow_that_passes_never_meets_a_mistake(seeds):
+def test_a_workflow_that_passes_never_meets_a_mistake():
     seen = Counter()
-    for seed in seeds:
+    for seed in (*range(30), 113, 134, 165, 205, 340, 691):  # The later ones have each found a gap.
         xml, runs = runs_of(seed)
         for run in runs:
             assert not mistakes_in(run), f"seed {seed}\n{xml}\n{timeline(run.history, since=START)}"

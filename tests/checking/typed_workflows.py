@@ -159,7 +159,9 @@ class _Writer:
 
     def fill(self, form, depth=2, name=None):
         """All parts tend to read one `name`, so that a test bears on what follows it."""
-        name = name or self.pick(*self.names[:8], *self.names[-6:]) + self.pick(*[""] * 6, ".a", ".b", ".note")
+        name = name or self.pick(*self.names[:8], *self.names[-6:]) + self.pick(
+            *[""] * 6, ".a", ".b", ".note"
+        )
         for sort in ("any", *_FORMS):
             while f"<{sort}>" in form:
                 form = form.replace(f"<{sort}>", self.part(sort, depth, name), 1)
@@ -179,7 +181,15 @@ class _Writer:
         return f"{{{{ {self.expression(sort, name)} }}}}"
 
     def task(self):
-        simple = (self.assignment, self.assignment, self.call, self.call, self.mail, self.waiting, self.ending)
+        simple = (
+            self.assignment,
+            self.assignment,
+            self.call,
+            self.call,
+            self.mail,
+            self.waiting,
+            self.ending,
+        )
         return self.pick(*simple, self.choice, self.choice, self.block, self.block)()
 
     def assignment(self, name=None):
@@ -192,7 +202,9 @@ class _Writer:
         content, into = params(**{name: self.template(sort)}), self.pick(None, *_VARIABLES)
         if not is_plain and self.rng.random() < 0.4:
             test, inner = self.expression("test"), self.call(is_plain=True)
-            content += self.pick(tag("undo", inner), tag("verify", inner, test=test), tag("expect", test=test))
+            content += self.pick(
+                tag("undo", inner), tag("verify", inner, test=test), tag("expect", test=test)
+            )
         id = self.new_id(*["result"] * (handler == "count" and not into))
         return task("call", id, content, handler=handler, into=into)
 

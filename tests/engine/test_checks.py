@@ -216,11 +216,39 @@ def test_only_what_would_be_missed_is_needed(content, needed):
     assert engine.reviews.needed_outputs(engine.reviews.list()[0].id) == needed
 
 
-@pytest.mark.parametrize("paid", [None, {}, {"number": [7]}])
+@pytest.mark.parametrize("paid", [7, {}, {"number": [7]}])
 def test_confirmed_outputs_must_suit_their_readers(paid):
     engine, _ = running(call("pay", into="paid"), booking("paid.number"))
     with pytest.raises(Refused, match="the task book would fail"):
         engine.reviews.confirm(engine.reviews.list()[0].id, "seen", actor="user:1", outputs={"paid": paid})
+
+
+@pytest.mark.parametrize("around", AROUND.values(), ids=AROUND)
+def test_a_confirmed_output_must_fit_whatever_another_path_would_give(around):
+    engine, _ = running(around(call("pay")), booking())
+    with pytest.raises(Refused, match="the task book would fail"):
+        engine.reviews.confirm(engine.reviews.list()[0].id, "seen", actor="user:1", outputs={"number": [7]})
+
+
+def test_null_stands_for_an_output_that_the_reviewer_does_not_know():
+    engine, _ = running(call("pay", into="paid"), booking("paid.number"))
+    engine.reviews.confirm(engine.reviews.list()[0].id, "seen", actor="user:1", outputs={"paid": None})
+    assert [entry.task for entry in engine.reviews.list()] == ["book"]
+
+
+def test_a_child_in_the_store_is_not_taken_for_a_slip():
+    engine = SimulatedEngine(workflow(GO))
+    engine.deploy(workflow(GO, id="sendmail"))
+    starting = workflow(task("start", "child", workflow="sendmail"), id="parent", strict=True)
+    assert len(engine.deploy(starting, workflow(GO, id="send_mail"))) == 2
+
+
+def test_a_strict_workflow_refuses_a_repair_under_a_misspelt_name():
+    engine = SimulatedEngine(workflow(tag("input", name="amount"), GO, strict=True))
+    instance_id = engine.start("flow", {"amount": 1})
+    with pytest.raises(Refused, match="no variable 'amout'; did you mean 'amount'"):
+        engine.set_variables(instance_id, {"amout": 2}, actor="user:1")
+    engine.set_variables(instance_id, {"currency": "EUR"}, actor="user:1")
 
 
 @pytest.fixture(params=["release", "repair"])

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from wfcore.checking import declared, types
-from wfcore.checking.findings import Absence, Finding, Finds, Site
+from wfcore.checking.findings import Absence, Finding, Finds, Site, Weight
 from wfcore.checking.host import Host
 from wfcore.checking.needs import Need
 from wfcore.checking.scope import UNKNOWN_OUTPUTS, Changes, Scope, Variable, add
@@ -242,6 +242,7 @@ class Flow:
         What was gathered is kept for the next visit, so that nested loops do not multiply their rounds.
         """
         (known, rounds), mark = self._summaries.get(key, ({}, 0)), len(self.findings.found)
+        early: dict[object, Finding] = {}
         while True:
             grown, carried = dict(known), dict(known)
             if UNKNOWN_OUTPUTS in known:
@@ -249,8 +250,17 @@ class Flow:
                 carried[UNKNOWN_OUTPUTS] = Variable(ANY, -self.entered)
             for name, variable in walk(carried).items():
                 add(grown, name, Variable(variable.type, 0, variable.is_output))
+            found: dict[object, Finding] = {
+                (each.problem.line, each.problem.column): each
+                for each in self.findings.found[mark:]
+                if isinstance(each, Finding) and each.weight is not Weight.REMARK
+            }
             if grown == known or rounds == _MOST_ROUNDS:
+                # What a mistake gives is unknown, which hides that mistake from the later rounds.
+                hidden = (each for place, each in early.items() if place not in found)
+                self.findings.found += [each._replace(weight=Weight.DOUBT) for each in hidden]
                 return
+            early |= found
             rounds += 1
             if rounds >= _MOST_EXACT_ROUNDS:
                 grown = {name: each._replace(type=each.type | ANY) for name, each in grown.items()}

@@ -33,7 +33,7 @@ from wfcore.interpreter.behaviour import ACCEPTED, NOT_CURRENT, Acceptance, task
 from wfcore.interpreter.run import Run
 from wfcore.problems import Problem, Problems, did_you_mean, quoted
 from wfcore.state import ROOT, Frame, Phase, State, TimerRun, next_deadline
-from wfcore.values import BadValue, Variables, size_of, to_value, too_large
+from wfcore.values import BadValue, size_of, to_value, too_large
 from wfcore.values.fields import Field, fill
 from wfcore.values.records import Named
 from wfcore.values.times import to_datetime
@@ -83,8 +83,12 @@ def start(
     inputs, strict = definition.inputs, definition.strict
     problems = []
     if inputs or strict:
-        wrong = fill(inputs, values, definition.limits, prefix="the input ", keeps_null=not strict)
-        problems = [Problem(each) for each in wrong or (_undeclared(inputs, values) if strict else ())]
+        wrong = fill(
+            inputs, values, definition.limits, prefix="the input ", keeps_null=not strict, refuses_slips=True
+        )
+        # One that is taken for a slip has been named already.
+        others = [name for name in values if not any(repr(name) in each for each in wrong)] if strict else []
+        problems = [Problem(each) for each in (*wrong, *_undeclared(inputs, others))]
     timer_run = None
     if timer and definition.timer is None:
         problems.append(Problem(f"the workflow {definition.id} has no <timer>"))
@@ -99,7 +103,7 @@ def start(
     return Success(State(instance_id, definition.id, definition.version, values, size, timer=timer_run))
 
 
-def _undeclared(inputs: tuple[Field, ...], values: Variables) -> list[str]:
+def _undeclared(inputs: tuple[Field, ...], values: list[str]) -> list[str]:
     names = dict.fromkeys(each.name for each in inputs)
     others = [name for name in values if name not in names][:_MOST_UNDECLARED]
     return [

@@ -1,5 +1,6 @@
 """What the checker finds ahead of a running instance, with its variables as they are or as someone would make them."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -12,16 +13,19 @@ from returns.result import Failure, Result, Success
 from wfcore.checking import Flow, Host, Signature
 from wfcore.checking.findings import Absence, Finding, Weight
 from wfcore.checking.flow import Point
+from wfcore.checking.handlers import outputs_of
 from wfcore.checking.types import ANY, Type, type_of
-from wfcore.definition import Definition
+from wfcore.definition import Definition, Task
 from wfcore.interpreter import outputs
 from wfcore.interpreter.inspection import masker
 from wfcore.interpreter.run import Run
+from wfcore.problems import quoted
 from wfcore.state import ROOT, Frame, Phase, State
 from wfcore.tasks.compensate import CompensateTask
 from wfcore.tasks.doubts import DoubtingTask
 from wfcore.values import BadValue, Value, Variables
 from wfcore.values.masking import shorten
+from wfcore.values.spelling import is_near_miss
 from wfcore.values.times import ANY_TIME
 
 Handlers: TypeAlias = Mapping[str, Signature]
@@ -34,6 +38,7 @@ class Outlook(NamedTuple):
     """Of the reads that nothing covers."""
     mistakes: tuple[tuple[str, str], ...]
     """Each with its task."""
+    doubts: tuple[tuple[str, str], ...] = ()
 
     def missed(self) -> dict[str, str]:
         """The variables that no path gives, each with a task that reads it."""
@@ -72,14 +77,27 @@ def judge_change(
     """Whether the tasks ahead can work with a repair or, for an `entry`, with corrections or confirmed outputs."""
     harm = _harm(definition, state, entry, values, handlers, confirmed=confirmed)
     reasons = [f"the task {task} would fail: {message}" for task, message in harm.mistakes]
+    if definition.strict and not confirmed:
+        reasons += _slips(definition, state, values)
     if confirmed and (missed := harm.missed()):
         listed = ", ".join(f"{name} (for {task})" for name, task in sorted(missed.items()))
-        reasons.insert(0, f"later tasks read outputs of this one, so give these: {listed}")
+        reasons.insert(
+            0,
+            f"later tasks read outputs of this one, so give these: {listed} (null stands for one that is not known)",
+        )
     return (
         Failure(shorten(masker(definition, state, entry or "").text("; ".join(reasons))))
         if reasons
         else Success(None)
     )
+
+
+def _slips(definition: Definition, state: State, values: Variables) -> Iterator[str]:
+    """A new name is allowed, since a later version may need it."""
+    for name in values.keys() - state.context.keys():
+        meant = next((each for each in state.context if is_near_miss(name, each)), None)
+        if meant and not re.search(rb"\b%b\b" % re.escape(name.encode()), definition.source):
+            yield f"the workflow has no variable {quoted(name)}; did you mean {quoted(meant)}?"
 
 
 def _harm(
@@ -100,19 +118,39 @@ def _harm(
             before = _look(run, frame, handlers, exact=confirmed)
             (outputs.give if confirmed else outputs.correct)(run, frame, values)
             look = partial(_look, run, run.peek(frame.id), handlers, exact=confirmed, confirmed=confirmed)
-            after, missed = look(changed=dict.fromkeys(values, type_of)), {*before.missed(), *values}
-            # A mistake that any value would meet is the workflow's, and must not keep a reviewer from going on.
-            anyway = after.mistakes and look(changed=dict.fromkeys(values, lambda _: ANY)).mistakes
-            # What was sure to be there is needed, even if another path, such as a catch, would still give it.
-            doubtful = {each.name for each in before.absences}
-            absences = (
-                each._replace(certain=each.certain or each.name not in doubtful) for each in after.absences
-            )
-            return Outlook(
-                tuple(each for each in absences if each.name not in missed),
-                tuple(each for each in after.mistakes if each not in (*before.mistakes, *anyway)),
-            )
+            # A reviewer who does not know an output gives null, and the task that needs it then stops for review.
+            known = {name: type_of for name in values if not (confirmed and values[name] is None)}
+            unknown: dict[str, Callable[[Value], Type]] = dict.fromkeys(values, _any)
+            after = look(changed=unknown | known)
+            # What any value would meet is the workflow's mistake, and must not keep a reviewer from going on.
+            unknown |= dict.fromkeys(_outputs_of(run.tasks[frame.task], handlers) if confirmed else (), _any)
+            anyway = look(changed=unknown) if after.mistakes or after.doubts else after
+            mistakes = [each for each in after.mistakes if each not in (*before.mistakes, *anyway.mistakes)]
+            if confirmed:  # That another path, such as a catch, would give a fitting value is no help.
+                doubted = {task for task, _ in (*before.doubts, *anyway.doubts)}
+                mistakes += [each for each in after.doubts if each[0] not in doubted]
+            return Outlook(_newly_absent(before, after, values), tuple(mistakes))
     return Outlook((), ())
+
+
+def _any(_: Value) -> Type:
+    return ANY
+
+
+def _outputs_of(task: Task, handlers: Handlers) -> list[str]:
+    """Those that are known. Unless a confirmation gives them, variables of those names keep their old values."""
+    signature = handlers.get(getattr(task, "handler", ""))
+    return [name for each in outputs_of(task, signature.result if signature else ANY) for name in each.types]
+
+
+def _newly_absent(before: Outlook, after: Outlook, given: Collection[str]) -> tuple[Absence, ...]:
+    """What was sure to be there is needed, even if another path would still give it."""
+    doubtful, past_help = {each.name for each in before.absences}, {*before.missed(), *given}
+    return tuple(
+        each._replace(certain=each.certain or each.name not in doubtful)
+        for each in after.absences
+        if each.name not in past_help
+    )
 
 
 def _look(
@@ -164,8 +202,9 @@ def _walk(
     with suppress(RecursionError):
         flow.walk()
     found = dict.fromkeys(flow.findings.found)
-    mistakes = (each for each in found if isinstance(each, Finding) and each.weight is Weight.MISTAKE)
+    faults = [each for each in found if isinstance(each, Finding)]
     return Outlook(
         tuple(each for each in found if isinstance(each, Absence) and not each.covered),
-        tuple((each.task, each.problem.message) for each in mistakes),
+        tuple((each.task, each.problem.message) for each in faults if each.weight is Weight.MISTAKE),
+        tuple((each.task, each.problem.message) for each in faults if each.weight is Weight.DOUBT),
     )

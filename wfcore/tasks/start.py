@@ -52,9 +52,8 @@ class StartTask(ActionTask[StartRequest]):
         if child:
             self._trace_inputs(flow, child, given)
         elif self.workflow not in known:
-            meant = next(
-                (name for name in (*known, flow.definition.id) if is_near_miss(self.workflow, name)), None
-            )
+            others = (name for name in known if name != flow.definition.id)
+            meant = next((name for name in others if is_near_miss(self.workflow, name)), None)
             weight = (
                 Weight.MISTAKE if meant else Weight.DOUBT if flow.host.has_all_workflows else Weight.REMARK
             )

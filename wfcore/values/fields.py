@@ -96,8 +96,12 @@ def fill(
     prefix: str,
     sensitive: bool = False,
     keeps_null: bool = False,
+    refuses_slips: bool = False,
 ) -> list[str]:
-    """Converts `values` in place, and adds the defaults, which also replace null. Returns what is wrong."""
+    """Converts `values` in place, and adds the defaults, which also replace null. Returns what is wrong.
+
+    With `refuses_slips`, that includes a near miss of an absent name. Within a payload its sender could not help that.
+    """
     problems, others = list[str](), sorted(values.keys() - {each.name for each in fields})
     for each in fields:
         name, path = each.name, prefix + each.name
@@ -109,7 +113,11 @@ def fill(
         elif each.required:
             typed = suggestion(name, others) if len(problems) < _MOST_PROBLEMS else None
             problems.append(f"{path} is required" + (f" (is {typed!r} meant to be it?)" if typed else ""))
-        elif name not in values and (typed := next((key for key in others if is_near_miss(key, name)), None)):
+        elif (
+            refuses_slips
+            and name not in values
+            and (typed := next((key for key in others if is_near_miss(key, name)), None))
+        ):
             problems.append(f"{path} is not given, but {typed!r} is; correct that name, or give both")
         else:
             values[name] = copy_of(each.default)

@@ -32,7 +32,7 @@ def _rests(name: str) -> list[str]:
 
 
 def is_near_miss(written: str, known: str) -> bool:
-    """`dryrun`, `emial`, `amout` and `custumer` are. `lines`, `line2`, `user_ip` and `height` have their own sense."""
+    """`dryrun`, `emial`, `amout` and `custumer` are. `lines`, `line2`, `mail` and `height` have their own sense."""
     if _letters(written) == _letters(known):
         return written != known and bool(_letters(known))
     words = [re.split("[_. -]", name.lower()) for name in (written, known)]
@@ -48,7 +48,7 @@ def _is_slip(short: str, long: str) -> bool:
         return False
     if len(short) < len(long):
         is_ending = at == len(short) and long[at] in _ENDINGS and not short.endswith(long[at])
-        return len(long) >= 4 and short[at:] == long[at + 1 :] and not is_ending
+        return len(long) >= 4 and (at > 0 or len(long) > 5) and short[at:] == long[at + 1 :] and not is_ending
     if short[at + 1 :] == long[at + 1 :]:
         return len(long) >= 6 and 0 < at < len(long) - 1 and short[at].isalpha()
     return short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]

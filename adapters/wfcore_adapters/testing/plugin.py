@@ -36,10 +36,15 @@ def pytest_runtest_makereport(
     if report.failed and call.excinfo:
         # An engine made without the fixture is found among the failed test's variables.
         variables = [value for entry in call.excinfo.traceback for value in entry.locals.values()]
-        others = [value for value in variables if hasattr(type(value), "is_simulated_engine")]
+        others = [value for value in variables if _is_made(value)]
         for engine in dict.fromkeys([*item.stash.get(_MADE, []), *others]):
             report.sections.append(("Simulated workflows", _report_of(engine)))
     return report
+
+
+def _is_made(value: object) -> bool:
+    """An engine whose `__init__` raised is among the variables too."""
+    return hasattr(type(value), "is_simulated_engine") and hasattr(value, "now")
 
 
 def _report_of(engine: "SimulatedEngine") -> str:

@@ -120,7 +120,9 @@ class Registration(Calls):
                 deploy(commit.repo, definition, commit.time, from_files=from_files)
             return warnings
 
-        found = self._checked(sources)[0]
+        found, unparsed = read_definitions(sources, self._runtime.limits)
+        if unparsed:
+            warnings_for(self._runtime, found, unparsed=unparsed)  # Raises these with the others' problems.
         definitions = list(found.values())
         for line in self._runtime.command(store, connection):
             log.warning("%s", printable(line))
