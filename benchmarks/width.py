@@ -2,13 +2,15 @@
 
 import asyncio
 import compileall
+import itertools
 import subprocess
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import wfcore
 from benchmarks.measuring import (
@@ -28,6 +30,7 @@ from wfcore.testing import Simulation
 from wfcore.values.times import SECOND, YEAR
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.loopback import HttpServer, SmtpServer
+from wfcore_adapters.performers.handlers.handler import Handler
 from wfcore_adapters.testing import SimulatedEngine
 
 _CALL = '<task type="call" id="t%d" handler="step"><param name="order">{{ order }}</param></task>'
@@ -52,14 +55,40 @@ def _line(work: str, took: float, most: float | None = None, note: str = "") -> 
     row(work, duration(took) + note, "" if most is None else duration(most) + ", missed" * (took > most))
 
 
-def _parsing() -> None:
-    task = '<task type="call" id="t{0}" handler="step"><param name="n">{{{{ lines[{0}].price * 2 }}}}</param></task>'
-    for count, rounds in ((10, 100), (10_000, 3)):
-        # No template repeats, so none comes from a cache.
-        sources = iter(
-            [workflow("".join(task.format(r * count + i) for i in range(count))) for r in range(rounds)]
+class _Quote(TypedDict):
+    total: Decimal
+
+
+def _quote(count: int) -> _Quote:
+    return {"total": Decimal(count)}
+
+
+def _checking() -> None:
+    """A strict workflow with typed handlers, in which every template is new."""
+    block = (
+        '<task type="try_catch" id="t{0}"><try><task type="call" id="a{0}" handler="quote" into="q{0}">'
+        '<param name="count">{{{{ lines[{0}].count * 2 }}}}</param></task></try><retry max="2"/></task>'
+        '<task type="choice" id="c{0}"><when test="q{0}.total > limit"><task type="email" id="m{0}">'
+        "<to>a@example.org</to><subject>{{{{ q{0}.total | round(2) }}}} EUR</subject></task></when></task>"
+    )
+    head = (
+        '<input name="limit" type="decimal"/>'
+        '<input name="lines" type="list"><field name="count" type="integer"/></input>'
+    )
+    host, numbers = wfcore.Host(handlers={"quote": Handler("quote", _quote).signature}), itertools.count()
+
+    def parse_and_check(source: str) -> None:
+        found = wfcore.check(wfcore.parse(source).unwrap(), host)
+        require(not (found.problems or found.warnings), "the workflow passes")
+
+    for tasks, rounds, most in ((100, 21, None), (1000, 9, 0.2), (10_000, 3, None)):
+        bodies = ["".join(block.format(next(numbers)) for _ in range(tasks // 4)) for _ in range(rounds)]
+        sources = iter([f'<workflow id="bench" strict="true">{head}{body}</workflow>' for body in bodies])
+        _line(
+            f"parsing and checking {tasks:,} tasks",
+            typical(lambda s=sources: parse_and_check(next(s)), rounds),
+            most,
         )
-        _line(f"parsing {count:,} tasks", typical(lambda s=sources: wfcore.parse(next(s)).unwrap(), rounds))
 
 
 def _per_action(task: str, instances: int, **options: Any) -> float:
@@ -157,5 +186,5 @@ def _starting_up() -> None:
 
 if __name__ == "__main__":
     heading("Feature by feature", ["work", "takes", "at most"])
-    for part in (_parsing, _actions, _simulations, _retries, _starting_up):
+    for part in (_checking, _actions, _simulations, _retries, _starting_up):
         part()

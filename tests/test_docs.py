@@ -1,4 +1,4 @@
-"""The manual is true: its Python runs, its workflows parse, and its links lead somewhere."""
+"""The manual is true: its Python runs, its workflows pass the checker, and its links lead somewhere."""
 
 import os
 import re
@@ -77,7 +77,7 @@ def namespace(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_PYTHON, ids=lambda page: page.name)
-def test_the_python_of_a_page_runs(page, namespace, monkeypatch):
+def test_the_python_of_a_page_runs(page, namespace, monkeypatch, caplog):
     for block in blocks_of(page):
         if block.file:
             Path(block.file).parent.mkdir(parents=True, exist_ok=True)
@@ -87,12 +87,15 @@ def test_the_python_of_a_page_runs(page, namespace, monkeypatch):
         elif block.language == "python":
             # The blank lines make a traceback point into the page.
             exec(compile("\n" * (block.line - 1) + block.text, str(page), "exec"), namespace)
+    assert [line for line in caplog.messages if ": warning: " in line] == []
 
 
 @pytest.mark.parametrize("block", DEFINITIONS, ids=lambda block: f"{block.page.name}:{block.line}")
-def test_a_workflow_parses(block):
+def test_a_workflow_passes_the_checker(block):
     result = wfcore.parse(block.text)
     assert is_successful(result), str(result.failure())
+    found = wfcore.check(result.unwrap())
+    assert [str(each) for each in (*found.problems, *found.warnings)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -318,3 +318,8 @@ def test_an_input_that_the_workflow_gave_another_type_can_be_corrected():
     run = simulate(COUNT, set_var("name", count="one"), call("a"), context={"count": 1})
     run.script("a", fails(), succeeds()).run().release("a", set={"count": "two"})
     assert run.context == {"count": "two"}
+
+
+def test_there_is_a_limit_to_the_declared_signals():
+    declared = [tag("signal", name=f"s{index}") for index in range(201)]
+    assert "at most 200 signals" in str(wfcore.parse(workflow(*declared, task("stop", "end"))).failure())

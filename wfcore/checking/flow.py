@@ -51,6 +51,7 @@ class _Walked(NamedTuple):
     params: Mapping[str, Type]
     result: Type
     found: list[Finding | Absence]
+    undone: Changes
 
 
 class Flow:
@@ -70,7 +71,7 @@ class Flow:
         self.ever: dict[str, list[Type]] = {}
         self.met_unknown_outputs = False
         self.undone: Changes = {}
-        """What undos give, wherever they are run."""
+        """What the undos within the `try_catch` at hand give, wherever they are run."""
         self.result = NEVER
         """Of the subflow at hand."""
         self.silent_handlers: Collection[str] = ()
@@ -80,6 +81,7 @@ class Flow:
         self._own = dict.fromkeys(
             (name for task in definition.tasks.values() for name in task.outputs), NEVER
         )
+        self._fields = {each.name: each for each in definition.inputs}
         self._inputs = {each.name: self._input_type(each) for each in definition.inputs}
         self.scope = Scope(ChainMap(self._own, self._inputs), open=not (definition.strict or points))
         self._summaries: dict[str, tuple[Changes, int]] = {}
@@ -208,9 +210,11 @@ class Flow:
             if own:
                 self._own[name] = NEVER
             if name in self._inputs and scope.fixed is not self._own and not self._inputs[name].is_unknown:
-                field = next(each for each in self.definition.inputs if each.name == name)
                 self.site(at).fit(
-                    found, declared.need_of(field), f"the output {name}", "the input that it replaces"
+                    found,
+                    declared.need_of(self._fields[name]),
+                    f"the output {name}",
+                    "the input that it replaces",
                 )
                 found = self._inputs[name] | found.only(MISSING.kinds)
             before = scope.own(name)
@@ -219,6 +223,10 @@ class Flow:
             scope.write(
                 name, Variable(there, self.entered, is_output), perhaps=perhaps or found.may_be_missing
             )
+
+    def note_undone(self, changes: Changes) -> None:
+        for name, variable in changes.items():
+            add(self.undone, name, variable)
 
     def is_named_after_task(self, name: str) -> bool:
         return name in self._own
@@ -296,16 +304,18 @@ class Flow:
             walked = self._walk_subflow(name, params, is_resumed)
             walks += [] if is_resumed else [walked]
         self.findings.found += walked.found
+        self.note_undone(walked.undone)
         return walked.result
 
     def _walk_subflow(self, name: str, params: Mapping[str, Type], is_resumed: bool) -> _Walked:
         outer = self.scope, self.result, self._summaries, self.findings.found
         self.scope, self.result, self._summaries, self.findings.found = Scope(self._own), NEVER, {}, []
-        tasks = self.definition.subflows[name]
+        tasks, undone, self.undone = self.definition.subflows[name], self.undone, {}
         self.set(params, tasks[0].at)
         self.scope.live = not is_resumed
         self.tasks(tasks)
         result = self.result | (types.NULL if self.scope.live else NEVER)
-        walked = _Walked(params, result, list(dict.fromkeys(self.findings.found)))
+        walked = _Walked(params, result, list(dict.fromkeys(self.findings.found)), self.undone)
+        self.undone = undone
         self.scope, self.result, self._summaries, self.findings.found = outer
         return walked

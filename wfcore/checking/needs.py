@@ -49,6 +49,7 @@ class Need:
     """An object must fit one of these, if there are any."""
 
 
+_SIMPLE = TEXTS | NUMBERS
 ANYTHING = Need(name="anything", takes=VALUES)
 
 
@@ -105,6 +106,8 @@ def misfit(given: Type, need: Need, path: str = "") -> Misfit | None:
     """The first way in which it does not fit. That is `certain` if no value of the type would."""
     if given.is_unknown or need is ANYTHING:
         return None
+    if given.kinds <= need.takes & _SIMPLE and not (given.literals or given.example):
+        return None  # The usual case, and quick.
     verdicts = [
         each for kind in ValueKind if kind in given.possible for each in _verdicts(given, kind, need, path)
     ]

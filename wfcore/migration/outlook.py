@@ -170,9 +170,10 @@ def _look(
         task, seen = run.tasks[frame.task], outputs.seen_by(run, frame)
         own = seen[0] if len(seen) == len(run.scopes(frame)) else {**seen[1], **seen[0]}
         is_past = frame.phase is Phase.ENDED or (confirmed and frame.id == focus.id)
+        absent = dict.fromkeys(changed if confirmed and frame.id == focus.id else ())
         variables = tuple(
             (name, changed[name](value) if name in changed else type_of(value, exact=exact, room=_ROOM))
-            for name, value in (seen[0] if is_past else own).items()
+            for name, value in {**absent, **(seen[0] if is_past else own)}.items()
         )
         is_inside = (
             frame.phase is Phase.RUNNING

@@ -12,6 +12,7 @@ from wfcore.values import BadValue
 from wfcore.values.fields import Field, field_type
 from wfcore.values.limits import Limits
 
+_MOST_SIGNALS = 200  # Each wait is held against each of them.
 _STEPS_FOR_ALL_DEFAULTS = 500_000
 
 
@@ -27,8 +28,11 @@ class Declarations:
         return tuple(self._field(each, self._reader.name(each, "name", variable=True)) for each in elements)
 
     def signals(self, workflow: Element) -> tuple[DeclaredSignal, ...]:
-        declared = []
+        declared: list[DeclaredSignal] = []
         for element in self._reader.distinct(workflow, "signal"):
+            if len(declared) == _MOST_SIGNALS:
+                self._reader.problem(element, f"a workflow may declare at most {_MOST_SIGNALS} signals")
+                break
             name = self._reader.value(element, "name", _signal_name) or ""
             payload = evolve(self._field(element, "payload"), sensitive=True)
             declared.append(DeclaredSignal(SignalNames.of(name), payload, element.position()))

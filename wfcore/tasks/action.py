@@ -10,7 +10,6 @@ from attrs import evolve, fields, fields_dict, frozen
 from wfcore.checking import handlers, types
 from wfcore.checking.flow import Flow
 from wfcore.checking.handlers import Outputs
-from wfcore.checking.scope import add
 from wfcore.checking.types import Type
 from wfcore.definition import Body
 from wfcore.effects import Action, UpdateReviewEntry
@@ -138,8 +137,7 @@ class ActionTask(DoubtingTask, Generic[R]):
         if self.undo:
             with flow.scope.logging() as written:
                 flow.scope.path(partial(flow.task, self.undo))
-            for name, variable in written.items():
-                add(flow.undone, name, variable)
+            flow.note_undone(written)
 
     # Asking
 

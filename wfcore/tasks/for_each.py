@@ -90,11 +90,12 @@ class ForEachTask(TaskType):
                 assigned.update(flow.item(variables, self.at, one_item))
             return assigned
 
+        has_items = element.kinds or not scope.live
         if not scope.live:  # An item is under way, and others may follow.
             flow.item({}, self.at, one_item)
             scope.live = True
         flow.settle(self.id, all_items)
-        for name, variable in assigned.items():
+        for name, variable in assigned.items() if has_items else ():
             scope.assign(name, variable, perhaps=True)
         if self.collect:  # An item that a reviewer discards leaves null.
             collected = types.bounded(types.list_of(results[-1] | types.SELDOM_NULL))

@@ -86,7 +86,8 @@ class TryCatchTask(TaskType):
         return [f"{self.id}_{name}" for name in _CAUGHT]
 
     def trace(self, flow: Flow) -> None:
-        scope, entered = flow.scope, flow.entered
+        scope, entered, undone = flow.scope, flow.entered, flow.undone
+        flow.undone = {}
         flow.take_away(self._caught_names())
         with scope.logging() as written:
             tried = scope.path(partial(flow.tasks, self.body))
@@ -115,6 +116,8 @@ class TryCatchTask(TaskType):
             flow.tasks(self.catch or (), expected=False)
 
         scope.follow(tried, scope.path(after_an_error))
+        flow.undone, inner = undone, flow.undone
+        flow.note_undone(inner)
 
     def enter(self, run: Run, frame: Frame) -> None:
         run.log(Kind.ENTERED, frame)
