@@ -97,6 +97,9 @@ class Task:
     output_suffixes: ClassVar[tuple[str, ...]] = ()
     holds_items: ClassVar[bool] = False
     takes_return: ClassVar[bool] = False
+    is_loop: ClassVar[bool] = False
+    is_aside: ClassVar[bool] = False
+    """Whether it runs beside the work, which its errors do not hold up."""
 
     id: str
     at: Position = field(default=NOWHERE, eq=False, repr=False)
@@ -124,6 +127,10 @@ class Task:
 
     def bodies(self) -> Sequence[Body]:
         return ()
+
+    def as_written(self) -> "tuple[Task, Sequence[Body]]":
+        """For a diagram: the task that the author wrote here, with all the bodies in its element."""
+        return self, self.bodies()
 
     def signature(self) -> object:
         """What must stay the same for an instance to migrate while this task is under way."""

@@ -15,8 +15,14 @@ _ALTERNATIVES = ("when", "otherwise")
 _LOOPS = ("while", "for_each")
 _IN_CAPTIONS = ("test", "items", "as")  # The attributes that a loop's arrow shows.
 _DETOURS = ("catch", "on_timeout")  # They run in the task's place, and the workflow goes on after them.
-_ASIDES = ("verify", "undo")
-_ENDINGS = ("return", "stop", "fail")  # Task types that nothing follows, unless they have a `when`.
+_ASIDES = ("verify", "undo", "after")
+_ENDINGS = (
+    "return",
+    "stop",
+    "fail",
+    "break",
+    "continue",
+)  # Task types that nothing follows, unless they have a `when`.
 
 _BOX, _ROUND, _DIAMOND, _HEXAGON, _SUBROUTINE = "[_]", "([_])", "{_}", "{{_}}", "[[_]]"
 _LONGEST_LINE = 60
@@ -63,6 +69,7 @@ class _Chart:
         self.calls: list[tuple[str, str]] = []
         self._written = _task_attributes(read_tree(definition.source, definition.limits))
         self._indent = "  "
+        self._jumps: dict[str, list[_Exit]] = {}  # Out of the loop that is being drawn.
 
     def flow(self, beginning: str, tasks: Tasks, ending: str) -> str:
         start = self._node(_ROUND, _label(beginning), [])
@@ -96,7 +103,7 @@ class _Chart:
         return exits
 
     def _task(self, task: Task, exits: list[_Exit]) -> list[_Exit]:
-        bodies = task.bodies()
+        task, bodies = task.as_written()
         held = [body for body in bodies if body.slot not in (*_DETOURS, *_ASIDES)]
         node, exits = self._holder(task, held, exits) if held else self._leaf(task, exits)
         for body in bodies:
@@ -108,11 +115,16 @@ class _Chart:
     def _leaf(self, task: Task, exits: list[_Exit]) -> tuple[str, list[_Exit]]:
         written, label = self._written[task.id], _label(*self._describe(task))
         if task.type in _ENDINGS and "when" not in written:
-            return self._node(_ROUND, label, exits), []
-        node = self._node(_SUBROUTINE if "subflow" in written else _BOX, label, exits)
+            return self._jumping(task, self._node(_ROUND, label, exits)), []
+        node = self._jumping(task, self._node(_SUBROUTINE if "subflow" in written else _BOX, label, exits))
         if "subflow" in written:
             self.calls.append((node, written["subflow"].strip()))
         return node, [_Exit(node, "otherwise" if task.type in _ENDINGS else "")]
+
+    def _jumping(self, task: Task, node: str) -> str:
+        if task.type in self._jumps:
+            self._jumps[task.type].append(_Exit(node, task.type))
+        return node
 
     def _holder(self, task: Task, bodies: list[Body], exits: list[_Exit]) -> tuple[str, list[_Exit]]:
         slot = bodies[0].slot
@@ -121,10 +133,11 @@ class _Chart:
             return node, self._fan_out(node, bodies)
         if slot in _LOOPS:
             node = self._node(_HEXAGON, _label(*self._describe(task, _IN_CAPTIONS)), exits)
-            self.link(
-                [end._replace(caption=end.caption or "next") for end in self._fan_out(node, bodies)], node
-            )
-            return node, [_Exit(node, "done")]
+            outer, self._jumps = self._jumps, {"break": [], "continue": []}
+            ends = [end._replace(caption=end.caption or "next") for end in self._fan_out(node, bodies)]
+            jumps, self._jumps = self._jumps, outer
+            self.link([*ends, *jumps["continue"]], node)
+            return node, [_Exit(node, "done"), *jumps["break"]]
         lines = self._describe(task)
         if slot == "branch":
             node = self._node("[/_\\]", _label(*lines), exits)

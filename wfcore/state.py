@@ -145,11 +145,13 @@ class Returned:
 class Caught:
     message: str
     attempts: int
+    first_task: str | None = None  # Of the catch, or empty. Format 1 had only one catch, and none of these.
+    error: Variables | None = None
 
 
 @frozen
 class Joined:
-    """The first branch of a race has ended."""
+    """The rest is not wanted: a race is won, a loop is broken, or a task with reminders is over."""
 
 
 Ending: TypeAlias = Finish | Returned | Caught | Joined
@@ -171,6 +173,11 @@ class Cancelling(Notes):
     cancelling: bool
     since: int
     reason: str
+
+
+@frozen
+class Reminding(Notes):
+    reminded: int
 
 
 @frozen
@@ -214,6 +221,7 @@ class Frame:
     item: tuple[int, ...] = ()
     scope: int = CONTEXT  # The nearest frame, itself included, that has `variables`.
     last_step: str | None = None
+    caught: Variables | None = None  # Beneath a catch: `error`, which any variable of that name hides.
     variables: Variables | None = None
     sealed: bool = False  # Its scope sees no outer one.
     output_of: dict[str, str] | None = None  # For names in its scope, the task whose output each is.
@@ -259,7 +267,7 @@ def next_deadline(frame: Frame) -> Micros | None:
 
 
 def _busy(frame: Frame) -> int | None:
-    return None if frame.live or frame.phase is Phase.ERROR else 0
+    return None if frame.live or frame.phase is Phase.ERROR or type(frame.notes) is Reminding else 0
 
 
 @frozen

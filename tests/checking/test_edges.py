@@ -231,7 +231,7 @@ def test_a_signal_that_some_wait_could_take_is_kept(later):
 @pytest.mark.parametrize(
     ("action", "names"),
     [
-        (webhook("a", into="x"), {"status", "response"}),
+        (webhook("a", into="x"), {"status", "response", "headers"}),
         (task("email", "a", MAIL, into="x"), {"message_id", "refused"}),
         (task("start", "a", workflow="other", into="x"), {"instance"}),
     ],

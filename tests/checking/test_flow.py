@@ -301,11 +301,11 @@ WRONG = {
     ),
     "a declared payload": (
         (
-            tag("signal", tag("field", name="amount"), name="paid:*"),
+            tag("signal", tag("field", name="amount", type="integer"), name="paid:*"),
             wait("w", signal="paid:{{ email }}"),
-            use("w_payload.amuont"),
+            use("w_payload.amount.net"),
         ),
-        "w_payload.amuont is not defined; did you mean 'amount'?",
+        "w_payload.amount.net is not defined: an integer has no keys",
     ),
 }
 
@@ -417,3 +417,72 @@ def test_a_mistake_in_a_loop_does_not_hide_behind_its_own_result(findings):
     assert findings(set_var("first", a="{{ 1 }}"), loop, strict=True) == [
         "problem: a.note is not defined: an integer has no keys"
     ]
+
+
+@dataclass
+class Room:
+    number: int
+    price: Decimal | None
+
+
+def reserve() -> Room: ...
+
+
+def loose(): ...
+
+
+def send(count: int) -> None: ...
+
+
+UNTIL_BOOKED = set_var("begin", ok="{{ false }}") + task(
+    "while", "again", try_catch("guard", call("reserve", into="room"), set_var("done", ok="{{ true }}"), catch=""),
+    test="not ok",
+)  # fmt: skip
+NULLABLE = tag("input", name="note", type="string", default="{{ null }}")
+
+
+def reading(expression):
+    return set_var("read", seen=f"{{{{ {expression} }}}}")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        NULLABLE
+        + call("loose")
+        + task("choice", "c", tag("when", reading("note | upper"), test="note is not null")),
+        UNTIL_BOOKED + reading("room.number"),
+        set_var("begin", more="false") + call("loose") + reading("1 if more else 2"),
+        call("reserve") + reading("'%d: %s' | format(number, price)") + set_var("b", y="{{ '%d' % number }}"),
+    ],
+    ids=["a test after an untyped handler", "a retry loop", "text that a handler may replace", "formats"],
+)
+def test_what_is_correct_passes(findings, content):
+    assert findings(content, handlers=[reserve, loose], strict=True) == []
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (reading("'%.2f' | format(room.price)"), "its placeholder does not take null"),
+        (reading("'%d of %d' | format(1)"), "more placeholders than values"),
+        (reading("'%(numbr)s' % room"), "names a value that is not given"),
+        (reading("[room] | sort(attribute='number,prise')"), "prise is not defined"),
+        (reading("now - now"), "move a time with | plus"),
+        (call("send", params(count="{{ room.number / 2 }}")), "convert it with | int"),
+        (call("slip", handler="resreve"), "the handler 'resreve' is not registered; did you mean 'reserve'?"),
+        (
+            task("email", "mail", tag("to", "a@example.org"), tag("attachment", name="a", handler="reserve")),
+            "expected bytes or text, not an object",
+        ),
+    ],
+)
+def test_further_mistakes(findings, content, message):
+    [found] = findings(call("reserve", into="room"), content, handlers=[reserve, send], strict=True)
+    assert message in found
+
+
+def test_a_near_miss_that_may_pass_through_is_only_a_warning_where_it_is_covered(findings):
+    declared = tag("input", name="country") + tag("input", tag("field", name="country"), name="address")
+    found = findings(declared, reading("[county | default(''), address.county]"))
+    assert [each.partition(":")[0] for each in found] == ["warning", "warning"]

@@ -13,7 +13,7 @@ from xml.etree.ElementTree import fromstring, tostring
 from xml.sax.saxutils import escape
 
 import wfcore
-from support.xml_tasks import for_each, parallel, params, set_var, tag, task, try_catch, wait, workflow
+from support.xml_tasks import for_each, parallel, params, set_var, tag, task, wait, workflow
 from wfcore_adapters.performers.handlers.handler import Handler
 
 dice = random.Random()
@@ -126,7 +126,18 @@ _TEXT_FORMS = (
     "{% if <test> %}{{ <text> | upper }}{% else %}{{ <value> }}{% endif %}",
     "{% for item in <list> if <test> %}{{ <text> }}{% endfor %}",
 )
-_HOLDERS = ("workflow", "try", "catch", "branch", "when", "otherwise", "on_timeout", "on_cancel", "subflow")
+_HOLDERS = (
+    "workflow",
+    "try",
+    "catch",
+    "branch",
+    "when",
+    "otherwise",
+    "on_timeout",
+    "on_cancel",
+    "subflow",
+    "after",
+)
 
 
 def typed_workflow(seed, attempts=60):
@@ -190,7 +201,10 @@ class _Writer:
             self.waiting,
             self.ending,
         )
-        return self.pick(*simple, self.choice, self.choice, self.block, self.block)()
+        return self.pick(*simple, self.choice, self.choice, self.block, self.block, self.jump)()
+
+    def jump(self):
+        return task(self.pick("break", "continue"), self.new_id(), when=self.expression("test"))
 
     def assignment(self, name=None):
         sort = self.pick("value", "value", "integer", "text", "number")
@@ -214,6 +228,8 @@ class _Writer:
 
     def waiting(self):
         on_timeout = self.pick("", tag("on_timeout", self.assignment()))
+        every = self.pick(None, 2)
+        on_timeout += self.pick("", tag("after", self.assignment(), for_=self.pick(0, 1), every=every))
         if self.rng.random() < 0.5:
             return wait(self.new_id("payload"), on_timeout, signal="line", timeout=self.pick(None, 10))
         field = tag("field", name="a", type="integer", required=self.pick(None, True))
@@ -235,7 +251,10 @@ class _Writer:
     def block(self):
         kind, one, other = self.rng.randrange(4), self.call(), self.pick(self.call, self.assignment)()
         if kind == 0:
-            return try_catch(self.new_id("error"), one, catch=other, max=self.pick(0, 1), backoff=1)
+            noting = set_var(self.new_id(), **{self.pick(*_VARIABLES): "{{ error.code }}"})
+            catches = tag("catch", noting, when="error.unknown") + tag("catch", other)
+            retry = tag("retry", max=self.pick(0, 1), backoff=1)
+            return task("try_catch", self.new_id("error"), tag("try", one), retry, catches)
         if kind == 1:
             return parallel(self.new_id(), one, other, join=self.pick("all", "first"))
         if kind == 2:

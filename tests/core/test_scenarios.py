@@ -119,7 +119,11 @@ def test_times_count_from_start(start):
 
 
 def test_outputs_are_merged_as_written():
-    assert report("", webhook("hook")).context == {"hook_status": 200, "hook_response": None}
+    assert report("", webhook("hook")).context == {
+        "hook_status": 200,
+        "hook_response": None,
+        "hook_headers": {},
+    }
     scenario = "context.day = 2030-01-07\noutcomes.hook = [{outputs = {price = 12.50, rate = 0.1}}]"
     assert repr(report(scenario, call("hook")).context) == repr(
         {"day": "2030-01-07", "price": Decimal("12.50"), "rate": 0.1}

@@ -67,7 +67,7 @@ ONE_MISTAKE = [
     (task("try_catch", "", STOP + INNER), "only inside <try> or <catch>"),
     (task("try_catch", "", f"{TRY}<cath>{COMPENSATE}</cath>"), "did you mean 'catch'?"),
     (task("try_catch", "", f"{TRY}<rescue>{COMPENSATE}</rescue>"), "has no element <rescue>"),
-    (task("try_catch", "", f"{TRY}<catch/><catch/>"), "may hold only one <catch>"),
+    (task("try_catch", "", f"{TRY}<catch/><catch/>"), "so it must be the last"),
     (task("try_catch", "", "<catch/>"), "needs a <try>"),
     (task("choice", "", '<when condition="a"/>'), "did you mean 'test'?"),
     (task("choice", "", '<if test="a"/>'), "<when> or <otherwise>"),

@@ -11,7 +11,7 @@ CALL = webhook_call("/", accept=(404,))
 
 @pytest.mark.parametrize("status", [200, 299, 404])
 def test_success(status):
-    outputs = {"t_status": status, "t_response": [1]}
+    outputs = {"t_status": status, "t_response": [1], "t_headers": {}}
     assert judge_reply(CALL, status, [1]) == Succeeded("a1", outputs, f"HTTP {status}")
 
 

@@ -105,7 +105,11 @@ def test_replies_follow_the_script():
     last = engine.webhooks[-1]
     assert (last.instance_id, last.attempt, last.path) == (instance_id, 3, "/orders?x=1")
     assert (last.body, float(last.json["sum"])) == ('{"sum": 1.10}', 1.1)
-    assert engine.instance(instance_id).context == {"book_status": 201, "book_response": {"id": 5}}
+    assert engine.instance(instance_id).context == {
+        "book_status": 201,
+        "book_response": {"id": 5},
+        "book_headers": {},
+    }
 
 
 @pytest.mark.parametrize(
@@ -150,6 +154,7 @@ def test_it_agrees_with_the_real_engine_on_real_servers(sqlite_url):
         engine.run_due()
         context = engine.instance(instance_id).context
         assert context.pop("tell_message_id").endswith("@shop.example>")
+        del context["book_headers"]  # Those are the server's own.
         return context, [(record.kind, record.task, record.message) for record in engine.history(instance_id)]
 
     reply = (201, {"echo": "t0ken-t0ken"})

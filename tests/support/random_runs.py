@@ -36,7 +36,7 @@ def check_invariants(definition, state):
         elif not frame.live:
             halted = definition.tasks[frame.task].holds_items and state.timer and state.timer.halted
             assert waits or frame.id in state.agenda or (halted and (state.errors or frames[ROOT].due)), frame
-        if waits and frame.id != ROOT:
+        if waits and frame.id != ROOT and not definition.tasks[frame.task].is_aside:
             assert frame.phase is Phase.RETRYING or definition.tasks[frame.task].status(frame), frame
     assert state.errors == sum(frame.phase is Phase.ERROR for frame in frames.values())
     assert (state.status == "active_with_errors") == bool(state.errors)

@@ -56,6 +56,7 @@ class _Place:
     retried: bool = False
     handling: bool = False
     loops: int = 0
+    may_jump: bool = False
 
 
 def random_workflow(rng, *, id="random", depth=3, timers=True):
@@ -139,7 +140,20 @@ class _Writer:
         if place.depth >= 0:
             weights |= {self.guarded: 6, self.branches: 5, self.items: 4, self.loop: 1.5, self.choice: 1}
             weights |= {self.subflow: 1.5, self.sequence: 0.5}
-        return self.rng.choices(list(weights), list(weights.values()))[0](place)
+        weights |= {self.jump: 2} if place.may_jump else {}
+        written = self.rng.choices(list(weights), list(weights.values()))[0](place)
+        if place.depth >= 0 and written.endswith("</task>") and self.chance(0.08):
+            return written.removesuffix("</task>") + self.reminder(place) + "</task>"
+        return written
+
+    def reminder(self, place):
+        body = self.body(replace(place, recurs=True, retried=False, handling=False))
+        every = self.pick(None, 10, "1m")
+        return tag("after", body, for_=self.pick(0, 5, 20), every=every, max=every and self.pick(1, 3))
+
+    def jump(self, place):
+        kind = self.pick("break", "continue")
+        return task(kind, self.new_id(kind), when=self.pick(None, "fixed", self.shaky("total > 2")))
 
     def action(self, place, role="step", undoable=True):
         kind = self.pick("call", "call", "call", "webhook", "webhook", "email", "start")
@@ -229,7 +243,11 @@ class _Writer:
         tried = self.body(replace(place, retried=place.retried or repeats))
         catch = self.handler(place) if self.chance(0.7) else None
         when = self.pick(None, None, "error.code != 'timeout'")
-        return try_catch(self.new_id("guard"), tried, catch=catch, catch_when=when, **retry)
+        guard = try_catch(self.new_id("guard"), tried, catch=catch, catch_when=when, **retry)
+        if catch is not None and when and self.chance(0.5):
+            noting = set_var(self.new_id("set"), copy="{{ error.message }}")
+            return guard.removesuffix("</task>") + tag("catch", noting, self.handler(place)) + "</task>"
+        return guard
 
     def branches(self, place):
         bodies = [self.body(place) for _ in range(self.rng.randint(1, 3))]
@@ -239,7 +257,7 @@ class _Writer:
         return for_each(
             self.new_id("each"),
             self.shaky(str(list(range(self.pick(0, 1, 2, 3, 3))))),
-            self.body(replace(place, loops=place.loops + 1)),
+            self.body(replace(place, loops=place.loops + 1, may_jump=True)),
             concurrency=self.pick(None, 2, 3),
             pause_after=self.pick(None, 1, 2),
             collect=self.pick(None, self.shaky("[item, total]")),
@@ -248,7 +266,7 @@ class _Writer:
     def loop(self, place):
         id = self.new_id("loop")
         count = set_var(self.new_id("count"), **{f"{id}_n": f"{{{{ {id}_n + 1 }}}}"})
-        body = self.body(replace(place, recurs=True))
+        body = self.body(replace(place, recurs=True, may_jump=True))
         loop = task("while", id, count, body, test=self.shaky(f"{id}_n < 2"), max=self.pick(None, None, 1))
         return set_var(self.new_id("zero"), **{f"{id}_n": "{{ 0 }}"}) + loop
 
@@ -259,7 +277,11 @@ class _Writer:
     def subflow(self, place):
         id = self.new_id("subflow")
         self.subflows.append(
-            tag("subflow", self.body(replace(place, recurs=True, handling=False, loops=0)), id=id)
+            tag(
+                "subflow",
+                self.body(replace(place, recurs=True, handling=False, loops=0, may_jump=False)),
+                id=id,
+            )
         )
         calls = [
             task("run", self.new_id("run"), params(**_SHARED), subflow=id) for _ in range(self.pick(1, 2))

@@ -95,8 +95,12 @@ def _found(flow: Flow) -> Iterator[Weighed]:
 def _weigh(flow: Flow, read: Absence, meant: str | None) -> tuple[Weight, str] | None:
     is_given = read.name in flow.findings.given
     if meant:
-        is_sure = flow.definition.inputs or not (read.from_start or read.from_handler)
-        return Weight.MISTAKE if is_sure else Weight.DOUBT, f"is not defined; did you mean {meant!r}?"
+        is_sure = (flow.definition.inputs and not read.covered) or not (read.from_start or read.from_handler)
+        way_out = " If a handler gives it, name it in that handler's return type" if read.from_handler else ""
+        return (
+            Weight.MISTAKE if is_sure else Weight.DOUBT,
+            f"is not defined; did you mean {meant!r}?{way_out}",
+        )
     if read.from_handler or (read.covered and (is_given or read.from_start)):
         return None
     if not read.certain:
@@ -114,10 +118,15 @@ def _weigh(flow: Flow, read: Absence, meant: str | None) -> tuple[Weight, str] |
 
 def _against_host(flow: Flow) -> Iterator[Weighed]:
     definition, host = flow.definition, flow.host
+    is_complete = all(use.handler in host.handlers for use in definition.handler_uses)
+    registered = Spellings(() if is_complete else host.handlers)
     for use in definition.handler_uses:
         if signature := host.handlers.get(use.handler):
             for message in signature.misfits(use.handler, use.params, use.offered):
                 yield Weight.MISTAKE, Problem(message, use.line, use.column)
+        elif meant := registered.meant_by(use.handler):
+            message = f"the handler {use.handler!r} is not registered; did you mean {meant!r}?"
+            yield Weight.REMARK, Problem(message, use.line, use.column)
     uses = [(name, task) for task in definition.tasks.values() if (name := getattr(task, "queue", None))]
     counts = Counter(name for name, _ in uses)
     spellings = Spellings({*host.queues, *counts})

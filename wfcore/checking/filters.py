@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from wfcore.checking import narrowing, operations, types
+from wfcore.checking import formats, narrowing, operations, types
 from wfcore.checking.findings import Site
 from wfcore.checking.needs import ANYTHING, DURATION, Need, only
 from wfcore.checking.types import (
@@ -64,7 +64,7 @@ class Call(NamedTuple):
     def keys(self) -> Type:
         """Of each element, what its `attribute` leads to."""
         found, paths = self.value.elements, narrowing.values_of(self.named.get("attribute", types.NULL))
-        if paths is None or len(paths) != 1 or "," in str(paths[0]):
+        if paths is None or len(paths) != 1:
             return ANY
         covered = "default" in self.named or bool(
             self.rest and self.rest[0].literals & {"defined", "undefined"}
@@ -111,6 +111,21 @@ def _sum(call: Call) -> Type:
 
 def _as_number(found: Type) -> Type:
     return ANY if found.is_unknown or not found.kinds & NUMBERS else types.plain(*found.kinds & NUMBERS)
+
+
+def _format(call: Call) -> Type:
+    formats.fill(call.site, call.path, call.value, call.rest, call.named)
+    return call.written(types.union([*call.rest, *call.named.values()]))
+
+
+def _sort(call: Call) -> Type:
+    paths = narrowing.values_of(call.named.get("attribute", types.NULL))
+    several = str(paths[0]).split(",") if paths and len(paths) == 1 and "," in str(paths[0]) else ()
+    for each in [call._replace(named={"attribute": types.type_of(path.strip())}) for path in several] or [
+        call
+    ]:
+        each.ordered()
+    return _same_list(call)
 
 
 def _map(call: Call) -> Type:
@@ -170,7 +185,7 @@ RULES: Mapping[str, _Rule] = {
     ),
     "decimal": (_NUMERAL, types.FRACTION),
     "float": (_NUMERAL, types.FRACTION),
-    "format": (_TEXT, lambda call: call.written(types.union([*call.rest, *call.named.values()]))),
+    "format": (_TEXT, _format),
     "groupby": (_LIST, lambda call: list_of(tuple_of([call.ordered(), _same_list(call)]))),
     "int": (_NUMERAL, INTEGER),
     "join": (_LIST, lambda call: call.written(call.keys())),
@@ -178,7 +193,7 @@ RULES: Mapping[str, _Rule] = {
     "list": (_SIZED, lambda call: list_of(operations.visited(call.value))),
     "map": (_LIST, _map),
     "reverse": (_SEQUENCE, lambda call: sliced(call.value)),
-    "sort": (_LIST, lambda call: call.ordered() and _same_list(call)),
+    "sort": (_LIST, _sort),
     "split": (_TEXT, list_of(TEXT)),
     "sum": (_LIST, _sum),
     "tojson": (ANYTHING, TEXT),

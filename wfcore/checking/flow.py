@@ -1,7 +1,8 @@
 """A walk through a workflow with types in place of values. Each task type says in `trace` what it reads and gives."""
 
 from collections import ChainMap
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
@@ -43,6 +44,14 @@ class Point(NamedTuple):
     task: str
     place: Literal["before", "inside", "confirmed"]
     variables: tuple[tuple[str, Type], ...]
+
+
+class Jumps(NamedTuple):
+    """The paths that leave a loop's body early, each from the `depth` at which the loop began."""
+
+    depth: int
+    breaks: list[Changes]
+    continues: list[Changes]
 
 
 class _Walked(NamedTuple):
@@ -88,6 +97,7 @@ class Flow:
         self._subflows: dict[str, list[_Walked]] = {}
         self._put_off: dict[str, Mapping[str, Type]] = {}
         self._depth = 0
+        self._loops: list[Jumps] = []
 
     def _input_type(self, field: Field) -> Type:
         return declared.filled_type(field) | (
@@ -131,6 +141,11 @@ class Flow:
         """The path goes no further. With a `result`, it returns."""
         self.result |= result or NEVER
         self.scope.live = False
+
+    def jump(self, *, ends_loop: bool) -> None:
+        if self.scope.live:
+            loop = self._loops[-1]
+            (loop.breaks if ends_loop else loop.continues).append(self.scope.changes_since(loop.depth))
 
     def either(self, *walks: Callable[[], object]) -> None:
         self.scope.follow(*map(self.scope.path, walks))
@@ -276,6 +291,28 @@ class Flow:
             self._summaries[key] = known, rounds
             if not self._points:  # An instance's next round is as real as any later one.
                 del self.findings.found[mark:]
+
+    def repeatedly(self, key: str, walk: Callable[[], object]) -> None:
+        """For what may begin again at any point, with all that it has written until then."""
+        scope, ends = self.scope, list[Changes | None]()
+
+        def attempt(earlier: Changes) -> Changes:
+            with scope.logging() as written:
+                ends[:] = [scope.path(partial(scope.write_perhaps, earlier), walk)]
+            return written
+
+        with scope.repeating():
+            if scope.live:
+                self.settle(key, attempt)
+            else:  # A running instance's attempt is taken up only once.
+                attempt({})
+        scope.follow(*ends)
+
+    @contextmanager
+    def looping(self) -> Iterator[Jumps]:
+        self._loops.append(Jumps(self.scope.depth, [], []))
+        yield self._loops[-1]
+        self._loops.pop()
 
     def item(self, variables: Mapping[str, Type], at: Position, walk: Callable[[], object]) -> Changes:
         """Walks in a scope within the present one. Returns what `set_var` may have written to the latter."""

@@ -9,6 +9,7 @@ from attrs import Factory, field, frozen
 from wfcore.checking.types import (
     ANY,
     BOOLEANS,
+    INTEGERS,
     NEVER,
     NUMBERS,
     TEXTS,
@@ -125,10 +126,13 @@ def _verdicts(given: Type, kind: ValueKind, need: Need, path: str) -> Iterator[M
     if kind not in need.takes | need.may_take:
         yield Misfit(path, f"expected {need.name}, not {name}", True)
     elif known and need.accepts:
-        cause = f"expected {need.name}, not this {name.split()[-1]}"  # The value itself may be sensitive.
+        # The value itself may be sensitive.
+        shown = f"text such as {given.example}" if known == [given.example] else f"this {name.split()[-1]}"
+        cause = f"expected {need.name}, not {shown}"
         yield from (None if need.accepts(each) else Misfit(path, cause, True) for each in known)
     elif kind not in need.takes:
-        yield Misfit(path, f"expected {need.name}, and got {name}", False)
+        hint = "; convert it with | int" if need.takes & NUMBERS == INTEGERS else ""
+        yield Misfit(path, f"expected {need.name}, and got {name}{hint}", False)
     elif kind is ValueKind.LIST and need.element:
         yield misfit(given.element or NEVER, need.element, f"{path}[]")
     elif kind is ValueKind.OBJECT and need.objects:

@@ -48,6 +48,8 @@ def _pairs(
         ]
         known = [side for whole, side in zip((left, right), sides, strict=True) if not whole.is_unknown]
         hint = _NULL_HINT if any(ValueKind.NULL in side for side in known) else ""
+        if not hint and "apply" in fault and (left.example or right.example):
+            hint = "; move a time with | plus or | minus, and compare times with < and >"
         hint = hint or (
             _TEXT_HINT if "apply" in fault and any(ValueKind.TEXT in side for side in known) else ""
         )
@@ -135,8 +137,9 @@ def _report_missing(site: Site, owner: Type, name: str, found: Type, path: str, 
         and not any(variant.rest.possible and not variant.rest.may_be_missing for variant in owner.variants)
     ):
         meant = next((each for each in names if is_near_miss(name, each)), None)
-        if meant:
-            site.report(Weight.MISTAKE, f"{path} is not defined; did you mean {meant!r}?")
+        if meant:  # Where other keys pass through, it may be one of those.
+            weight = Weight.DOUBT if found.possible else Weight.MISTAKE
+            site.report(weight, f"{path} is not defined; did you mean {meant!r}?")
         elif not (covered and found.possible):
             weight = Weight.REMARK if covered else Weight.DOUBT if found.possible else Weight.MISTAKE
             hint = site.findings.hint(name, names) or (

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from jinja2 import nodes
 
-from wfcore.checking import filters, narrowing, operations, types
+from wfcore.checking import filters, formats, narrowing, operations, types
 from wfcore.checking.findings import Absence, Finds, Site, Weight
 from wfcore.checking.narrowing import Keep
 from wfcore.checking.needs import only
@@ -100,6 +100,7 @@ class Reading:
                     self._site(node), node.operator, left, right, partial(path_of, node)
                 )
                 if node.operator == "%" and ValueKind.TEXT in left.kinds:
+                    formats.fill_from(self._site(node), path_of(node), left, right)
                     self._write(node.right, right)
                 return types.bounded(found)
             case nodes.Neg(node=nodes.Const(value=number)) if type(number) is int:
@@ -212,7 +213,9 @@ class Reading:
             )
             holds, fails = (self._narrow(node.node, keep, facts) for keep in keeps)
         else:
-            if any(str(each).lower() == "false" for each in self._value(node, facts).literals):
+            value = self._value(node, facts)
+            is_stale = value.is_unknown and self._scope.handler_may_give(path_of(node))
+            if not is_stale and any(str(each).lower() == "false" for each in value.literals):
                 fix = "write {{ false }} where it is given, or compare it with =="
                 self._site(node).report(
                     Weight.MISTAKE, f"{path_of(node)} is the text 'false', which counts as true; {fix}"
@@ -305,7 +308,7 @@ class Reading:
         names = [target.name for target in node.target.find_all(nodes.Name)]
         bound = {node.target.name: each} if isinstance(node.target, nodes.Name) else {}
         if names:
-            site.fit(each, only("a list; for an object, add | items", LISTS), "an element", "several names")
+            site.fit(each, only("a list", LISTS), "an element", "several names (for an object, add | items)")
             positions = each.positions if each.positions and len(each.positions) == len(names) else None
             bound = dict(
                 zip(names, positions or [each.elements if each.element else ANY] * len(names), strict=True)

@@ -5,6 +5,7 @@ A path is walked in place and then taken back, so it costs what it changes, and 
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 from wfcore.checking.types import ANY, MISSING, NEVER, Type, ValueKind, union
@@ -58,6 +59,8 @@ class Scope:
         self.assigned: Changes = {}
         """By `set_var`, which writes to an outer scope that has the name."""
         self.fixed = fixed
+        self.caught: Mapping[str, Type] = outer.caught if outer else {}
+        """What a name stands for beneath a catch, unless a variable has it."""
         self._variables: Changes = {}
         self._replaced: list[dict[str, Variable | None]] = []
         self._logs: list[Changes] = []
@@ -88,8 +91,11 @@ class Scope:
 
     def read(self, name: str) -> Type:
         found = self.known(name)
+        if name in self.caught and found.type.may_be_missing:
+            return found.type.without(ValueKind.MISSING) | self.caught[name]
         if self._unknown_since() > found.since or (found.type.may_be_missing and self._unknown_since()):
-            return found.type | self.fixed.get(name, ANY)
+            # That a handler might have put null there is nothing to warn of.
+            return found.type | self.fixed.get(name, ANY).without(ValueKind.NULL)
         return found.type | ANY if self.open and found.type == MISSING else found.type
 
     def handler_may_give(self, name: str) -> bool:
@@ -119,8 +125,11 @@ class Scope:
 
     def narrow(self, name: str, found: Type) -> None:
         """A test has said more about it. That is no write."""
+        if name in self.caught and self.held(name).type.may_be_missing:  # An inner catch has another.
+            return
         if found != (before := self.read(name)) or before != self.held(name).type:
-            self._set(name, Variable(found, self.held(name).since, self.own(name).is_output))
+            since = max(self.held(name).since, -self.held(UNKNOWN_OUTPUTS).since)
+            self._set(name, Variable(found, since, self.own(name).is_output))
 
     def write(self, name: str, variable: Variable, *, perhaps: bool = False) -> None:
         if self.live:
@@ -186,6 +195,16 @@ class Scope:
                 self._variables[name] = before
         self.live = was_live
         return changes
+
+    @property
+    def depth(self) -> int:
+        """Of the paths that are being walked, one within the other."""
+        return len(self._replaced)
+
+    def changes_since(self, depth: int) -> Changes:
+        """For a path that jumps out of the inner ones, from under the branches beside it."""
+        changed = chain(*self._replaced[depth:], *(writes for writes, _ in self._shared))
+        return {name: self.known(name) for name in changed}
 
     def follow(self, *paths: Changes | None) -> None:
         """Goes on where any one of these paths ends."""

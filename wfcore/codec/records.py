@@ -17,6 +17,7 @@ from wfcore.state import (
     Frame,
     Joined,
     Notes,
+    Reminding,
     Request,
     Returned,
     Status,
@@ -28,7 +29,7 @@ from wfcore.values.times import Micros, micros_in, to_datetime, to_micros, to_ti
 if TYPE_CHECKING:
     from cattrs import Converter
 
-from attrs import NOTHING, fields, fields_dict
+from attrs import NOTHING, astuple, fields, fields_dict
 
 T = TypeVar("T")
 
@@ -40,7 +41,11 @@ _STORED_NAMES: dict[type, dict[str, str]] = {
     Frame: {"attempts": "trial", "notes": "data"},
 }
 _KEPT: dict[str, type] = {"failed": Failed, "postponed": Postponed, "lost": Lost}
-_NOTES: set[type[Notes]] = {Cancelling, *filter(None, (each.notes_type for each in TASK_TYPES.values()))}
+_NOTES: set[type[Notes]] = {
+    Cancelling,
+    Reminding,
+    *filter(None, (each.notes_type for each in TASK_TYPES.values())),
+}
 
 
 def as_variables(data: object, _: object = None) -> Variables:
@@ -55,8 +60,8 @@ def _write_ending(ending: Ending | None) -> dict[str, Value] | None:
             return {"kind": status.value, "value": value}
         case Returned(value):
             return {"kind": "returned", "value": value}
-        case Caught(message, attempts):
-            return {"kind": "caught", "value": [message, attempts]}
+        case Caught():
+            return {"kind": "caught", "value": list(astuple(ending, recurse=False))}
     return {"kind": "joined"} if ending else None
 
 

@@ -57,6 +57,8 @@ def _count(run: Run, frame: Frame, change: int, *, by_reviewer: bool) -> None:
     run.errors += change
     child = frame
     for parent in run.ancestors(frame):
+        if task_at(run, child).is_aside:
+            return
         task = task_at(run, parent)
         if task.holds_items:
             task.child_in_error(run, run.edit(parent.id), run.edit(child.id), change, by_reviewer)

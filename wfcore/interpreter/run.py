@@ -136,7 +136,16 @@ class Run:
         child_id = parent.first + (index or 0)
         parent.live += 1
         return self.add(
-            Frame(child_id, parent.id, task.id, Phase.READY, parent.item, parent.scope, parent.last_step)
+            Frame(
+                child_id,
+                parent.id,
+                task.id,
+                Phase.READY,
+                parent.item,
+                parent.scope,
+                parent.last_step,
+                parent.caught,
+            )
         )
 
     def add(self, frame: Frame) -> Frame:
@@ -209,9 +218,10 @@ class Run:
     # Variables
 
     def scopes(self, frame: Frame) -> Scopes:
-        if frame.scope == CONTEXT:
+        if frame.scope == CONTEXT and frame.caught is None:
             return (self.context,)
-        return [self._variables(scope) for scope in self.scope_ids(frame)]
+        scopes = [self._variables(scope) for scope in self.scope_ids(frame)]
+        return [*scopes, frame.caught] if frame.caught else scopes
 
     def give_scope(self, frame: Frame, variables: Variables) -> None:
         frame.scope, frame.variables = frame.id, variables
@@ -335,6 +345,6 @@ class Run:
             self.history.append(Record(self.now, kind, text, None, None, actor, code))
             return
         code = code and self.masker(frame).code(code)
-        label = self.label(frame) if frame.item else frame.task
+        label = self.label(frame) if frame.item or "." in frame.task else frame.task
         attempt = frame.attempts.number if frame.attempts else 1
         self.history.append(Record(self.now, kind, text, label, attempt, actor, code))

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from wfcore.definition import Body, Definition, Task
 from wfcore.state import Phase, State
+from wfcore.tasks.for_each import CollectTask
 from wfcore.tasks.parallel import ParallelTask
 from wfcore.tasks.subflow import RunTask
 
 # Their tasks run only if something happens. For a task that is over, it no longer will.
-CONTINGENT = ("catch", "on_timeout", "verify", "undo", "on_cancel")
+CONTINGENT = ("catch", "on_timeout", "verify", "undo", "on_cancel", "after")
 
 
 class Place(NamedTuple):
@@ -23,7 +24,7 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         if self.holder is None:
             return f"the subflow {self.body.caption}"
-        return f"<{self.body.slot}> of {self.holder.id}" if self.holder.id else f"<{self.body.slot}>"
+        return f"<{self.body.slot}> of {self.holder.name}" if self.holder.id else f"<{self.body.slot}>"
 
 
 @lru_cache(maxsize=16)
@@ -61,7 +62,7 @@ def course(definition: Definition, state: State) -> Course:
         if place := where.get(task.id):
             passed += place.body.tasks[: place.position]
             ahead += place.body.tasks[place.position + 1 :]
-        elif task.name != task.id:  # An item's `collect`, which follows all of its body.
+        elif isinstance(task, CollectTask):  # It follows all of its item's body.
             passed += definition.tasks[task.name].bodies()[0].tasks
     ahead += [
         each

@@ -13,7 +13,7 @@ from wfcore.interpreter.step import Transition
 from wfcore.migration.course import places
 from wfcore.migration.outlook import NO_HANDLERS, Handlers
 from wfcore.migration.surprises import OTHER_TARGET, attempts_by_task, check_of, surprises
-from wfcore.state import Frame, Phase, State, Undo
+from wfcore.state import Caught, Frame, Phase, State, Undo
 from wfcore.values import BadValue, Variables, copy_of, kind_of, size_of, to_value
 from wfcore.values.masking import shorten, texts_in
 
@@ -117,6 +117,11 @@ def _misfits(old: Definition, new: Definition, state: State) -> Iterator[str]:
     needed = {
         *(frame.task for frame in frames),
         *dict(all_attempts),
+        *(
+            each.ending.first_task
+            for each in frames
+            if isinstance(each.ending, Caught) and each.ending.first_task
+        ),
         *(undo.task for undo in state.undos.values()),
     }
     for task_id in sorted(needed):

@@ -55,7 +55,7 @@ def start_at(
         ) is None:
             return _refused(f"the task {task} lies in {place}, which cannot be entered in the middle")
         frame = child
-    run.agenda[:] = [frame.id]
+    run.agenda[:] = [frame.id, *(each for each in run.agenda if task_at(run, run.peek(each)).is_aside)]
     run.flush()
     state = run.freeze()
     found = outlook(definition, state, handlers)

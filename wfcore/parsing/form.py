@@ -7,7 +7,7 @@ corrected, a needless wrapper is taken off. So it causes no further messages, an
 from collections.abc import Iterable, Mapping
 
 from wfcore.parsing.findings import Findings
-from wfcore.parsing.grammar import Shape
+from wfcore.parsing.grammar import TASK, Shape
 from wfcore.parsing.xml import Element
 
 
@@ -70,7 +70,7 @@ class FormCheck:
         value, unused = element.attributes.pop(name), _unused(element, expected)
         missing = [known for known in unused if expected.attributes[known].required]
         hint = f"it takes {_listed(map(repr, unused))}" if unused else "remove it"
-        if held := [f"<{tag}>" for tag in expected.children if tag != "review" and not unused]:
+        if held := [f"<{tag}>" for tag in expected.children if tag not in TASK.children and not unused]:
             hint = f"it holds {_listed(held)}"
         if name in expected.children:
             hint = f"write it as the element <{name}>"
@@ -151,7 +151,8 @@ def _text_children(expected: Shape) -> list[str]:
 
 
 def _holders(tag: str, expected: Shape) -> list[str]:
-    return [f"<{name}>" for name, (_, inner) in expected.children.items() if inner and tag in inner.children]
+    own = {name: inner for name, (_, inner) in expected.children.items() if name not in TASK.children}
+    return [f"<{name}>" for name, inner in own.items() if inner and tag in inner.children]
 
 
 def _add_child(element: Element, tag: str, text: str) -> None:

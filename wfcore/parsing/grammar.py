@@ -53,7 +53,7 @@ DESCRIBED = reduce(
     lambda inner, _: _DESCRIBED.extended(field=("*", inner)), range(_DEEPEST_FIELDS), _DESCRIBED
 )
 REVIEW = shape("owner? deputy? escalate_after? next_step? target_id? state?")
-TASK = shape("type id", review=("?", REVIEW))
+TASK = shape("type id", review=("?", REVIEW), after=("*", shape("for every? max?", task=SOME_TASKS)))
 WORKFLOW = shape(
     "id title? on_error?=review|fail idempotent?=true|false strict?=true|false",
     input=("*", DESCRIBED.extended("sensitive?=true|false")),

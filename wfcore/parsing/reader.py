@@ -44,7 +44,12 @@ def reads(read: "Callable[Concatenate[Reader, Element, P], T]", *args: P.args, *
 
 class Reader:
     def __init__(
-        self, task_types: Mapping[str, type[Readable]], bounds: Bounds, *, stored: bool = False
+        self,
+        task_types: Mapping[str, type[Readable]],
+        with_reminders: "Callable[[Reader, Element, Task], Task]",
+        bounds: Bounds,
+        *,
+        stored: bool = False,
     ) -> None:
         self.findings = Findings()
         self.form = FormCheck(self.findings, {name: each.shape for name, each in task_types.items()})
@@ -59,7 +64,9 @@ class Reader:
         self.idempotent = False
         self.subflow: str | None = None
         self.handling: str | None = None  # The block whose <catch> or <on_cancel> is being read.
+        self.jumps: int | None = None  # Counts `break` and `continue` in the loop that is being read.
         self._task_types = task_types
+        self._with_reminders = with_reminders
         self._bounds = bounds
         self._stored = stored
         self._first_lines: dict[str, int] = {}
@@ -78,7 +85,7 @@ class Reader:
 
     # Tasks
 
-    def task(self, element: Element) -> Task | None:
+    def task(self, element: Element, *, in_body: bool = False) -> Task | None:
         task_type = self._task_types.get(element.get("type").strip()) or self._guess_type(element)
         if task_type:
             self.form.check(element, task_type.shape)
@@ -95,6 +102,10 @@ class Reader:
             self.form.strays += element.children
             return None
         task = self.tasks[task_id] = self.read(task_type, element, task_id)
+        if after := element.one("after"):
+            if in_body:
+                return self._with_reminders(self, element, task)
+            self.problem(after, "<after> cannot stand on a check or an undo; put it on the task around")
         return task
 
     def read(self, task_type: type[Readable], element: Element, task_id: str) -> Task:
@@ -130,27 +141,36 @@ class Reader:
 
     def body(self, element: Element) -> Tasks:
         """The tasks directly inside `element`, linked in order."""
-        tasks = tuple(task for child in element.all("task") if (task := self.task(child)))
+        tasks = tuple(task for child in element.all("task") if (task := self.task(child, in_body=True)))
         self.successors.update((task.id, successor) for task, successor in pairwise(tasks))
         return tasks
 
     def child_body(self, element: Element, tag: str) -> Tasks | None:
         return self.body(child) if (child := element.one(tag)) else None
 
-    def handling_body(self, element: Element, tag: str, block: str) -> Tasks | None:
+    def loop_body(self, element: Element) -> Tasks:
+        outer, self.jumps = self.jumps, 0
+        tasks = self.body(element)
+        self.jumps = outer
+        return tasks
+
+    def handling_body(self, element: Element, block: str) -> Tasks:
         """A body in which a `compensate` covers `block`."""
         outer, self.handling = self.handling, block
-        tasks = self.child_body(element, tag)
+        tasks = self.body(element)
         self.handling = outer
         return tasks
 
     def salvage(self) -> None:
         """Finds the problems of the tasks that stand in no valid place."""
-        self.handling = ""  # Whether the place was meant to be a <catch> is not known.
+        self.handling, self.jumps = (
+            "",
+            0,
+        )  # Whether the place was meant to be a <catch> or a loop is not known.
         while self.form.strays:
             stray = self.form.strays.pop()
             if stray.tag == "task":
-                self.task(stray)
+                self.task(stray, in_body=True)
             else:
                 self.form.strays += stray.children
 

@@ -1,13 +1,20 @@
 """A target's answer as an outcome. The names of all the outputs of actions are made here."""
 
 from base64 import b64encode
+from collections.abc import Mapping
 from datetime import timedelta
+from types import MappingProxyType
 
 from wfcore.effects import CallHandler, CallWebhook, SendMail, StartWorkflow
 from wfcore.events import Failed, Succeeded
 from wfcore.repeats import verdict_of_status, with_verdict
 from wfcore.values import Value
 from wfcore.values.json_text import to_json
+
+# A cookie is a credential, and the others only describe the transport.
+_NOT_KEPT = frozenset(
+    ["set-cookie", "connection", "keep-alive", "transfer-encoding", "content-encoding", "content-length"]
+)
 
 
 def is_success(status: int, accept: tuple[int, ...]) -> bool:
@@ -24,11 +31,17 @@ def refusal_text(status: int, response: Value | bytes) -> str:
 
 
 def judge_reply(
-    call: CallWebhook, status: int, response: Value | bytes, retry_after: timedelta | None = None
+    call: CallWebhook,
+    status: int,
+    response: Value | bytes,
+    retry_after: timedelta | None = None,
+    headers: Mapping[str, str] = MappingProxyType({}),
 ) -> Succeeded | Failed:
     """The outcome of a complete reply, whose body is `response`: parsed JSON, text, or bytes that are no text."""
     if is_success(status, call.accept):
         outputs = {f"{call.task}_status": status, f"{call.task}_response": response}
+        lowered = ((name.lower(), value) for name, value in headers.items())
+        outputs[f"{call.task}_headers"] = {name: value for name, value in lowered if name not in _NOT_KEPT}
         if isinstance(response, bytes):
             encoded = b64encode(response).decode()
             outputs |= {f"{call.task}_response": encoded, f"{call.task}_encoding": "base64"}

@@ -18,7 +18,9 @@ from wfcore.tasks.email import EmailTask
 from wfcore.tasks.endings import FailTask, ReturnTask, StopTask
 from wfcore.tasks.for_each import ForEachTask
 from wfcore.tasks.human import PersonTask
+from wfcore.tasks.jumps import BreakTask, ContinueTask
 from wfcore.tasks.parallel import ParallelTask
+from wfcore.tasks.reminders import with_reminders
 from wfcore.tasks.root import RootTask
 from wfcore.tasks.sequence import SequenceTask
 from wfcore.tasks.set_var import SetVarTask
@@ -32,7 +34,8 @@ from wfcore.values.limits import DEFAULT_LIMITS, Limits
 
 _REGISTRY: tuple[type[TaskType], ...] = (
     CallTask, WebhookTask, EmailTask, StartTask, SetVarTask, SequenceTask, ChoiceTask, WhileTask, ParallelTask,
-    ForEachTask, RunTask, ReturnTask, StopTask, FailTask, CompensateTask, TryCatchTask, WaitTask, PersonTask,
+    ForEachTask, RunTask, ReturnTask, StopTask, BreakTask, ContinueTask, FailTask, CompensateTask, TryCatchTask,
+    WaitTask, PersonTask,
 )  # fmt: skip
 
 TASK_TYPES: Mapping[str, type[TaskType]] = MappingProxyType({task.type: task for task in _REGISTRY})
@@ -45,4 +48,5 @@ def parse(
 
     With `stored`, for a version that instances already run, it takes all that any earlier release took.
     """
-    return read_definition(source, limits, Reader(TASK_TYPES, bounds_for(limits), stored=stored), RootTask)
+    reader = Reader(TASK_TYPES, with_reminders, bounds_for(limits), stored=stored)
+    return read_definition(source, limits, reader, RootTask)

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from wfcore.checking import handlers, types
 from wfcore.checking.flow import Flow
-from wfcore.checking.needs import Need
+from wfcore.checking.needs import Need, only
 from wfcore.definition import Named
 from wfcore.effects import Attachment, SendMail
 from wfcore.expressions import (
@@ -107,6 +107,10 @@ class EmailTask(ActionTask[MailRequest]):
             flow.value(text, refuses_null=True)
         for _, handler, params in self.attachments:
             handlers.trace_params(flow, handler, params)
+            made = handlers.result_of(flow, handler)
+            flow.site(self.at).fit(
+                made, only("bytes or text", types.TEXTS), f"the result of {handler!r}", "a file"
+            )
 
     def render(self, scopes: Scopes, now: datetime) -> MailRequest:
         found: dict[str, list[str]] = {tag: [] for tag in _ADDRESS_TAGS}

@@ -20,7 +20,7 @@ from wfcore.interpreter.behaviour import Behaviour
 from wfcore.interpreter.run import Run
 from wfcore.parsing import SOME_TASKS, TASK, Element, Reader, reads
 from wfcore.problems import counted
-from wfcore.state import Frame, Notes
+from wfcore.state import Ending, Frame, Notes
 from wfcore.tasks.base import TaskType
 from wfcore.values import Value, kind_of, size_of
 
@@ -44,14 +44,14 @@ class ForEachTask(TaskType):
     type = "for_each"
     notes_type = ItemCounts
     shape = TASK.extended("items as? concurrency? collect? pause_after?", task=SOME_TASKS)
-    holds_items = True
+    holds_items = is_loop = True
     output_suffixes = ("results",)
 
     items: Expression = reads(Reader.required_expression, "items")
     variable: str = reads(Reader.name, "as", "item", variable=True)
     concurrency: int = reads(Reader.count, "concurrency", 1)
     pause_after: int = reads(Reader.count, "pause_after", 20)
-    body: Tasks = reads(Reader.body)
+    body: Tasks = reads(Reader.loop_body)
     collect: Expression | None = reads(Reader.expression, "collect")
 
     def check_form(self, element: Element, reader: Reader) -> None:
@@ -80,10 +80,12 @@ class ForEachTask(TaskType):
 
         def one_item() -> None:
             flow.give({f"{self.id}_index": types.INTEGER}, self.at, own=True)
-            flow.tasks(self.body)
+            with flow.looping() as jumps:
+                flow.tasks(self.body)
             if self.collect:
                 flow.task(flow.definition.tasks[f"{self.id}.collect"])
-            results.append(flow.scope.own(_COLLECTED).type.without(types.ValueKind.MISSING))
+            result = flow.scope.own(_COLLECTED).type.without(types.ValueKind.MISSING)
+            results.append(result | types.NULL if jumps.breaks or jumps.continues else result)
 
         def all_items(carried: Changes) -> Changes:
             with scope.beside(carried):  # Even one at a time, since an item in error goes on later.
@@ -114,6 +116,8 @@ class ForEachTask(TaskType):
         self.proceed(run, frame)
 
     def proceed(self, run: Run, frame: Frame) -> None:
+        if frame.ending:
+            return
         notes = frame.noted(ItemCounts)
         index = notes.started
         if index == frame.count:
@@ -153,10 +157,15 @@ class ForEachTask(TaskType):
     def on_dropped(self, run: Run, frame: Frame) -> None:
         self._take_items(run, frame)
 
+    def on_cleared(self, run: Run, frame: Frame, ending: Ending) -> None:
+        self._finish(run, frame)
+
     def _finish(self, run: Run, frame: Frame) -> None:
         found = self._take_items(run, frame)
         if self.collect:
-            results = [found.get(key) for key in range(frame.first, frame.first + frame.count)]
+            results = [
+                found.get(key) for key in range(frame.first, frame.first + frame.noted(ItemCounts).started)
+            ]
             run.output(frame, {f"{self.id}_results": results}, checked=False)
         run.leave(frame)
 

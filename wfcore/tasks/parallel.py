@@ -1,8 +1,9 @@
 """`parallel`: branches side by side, on the same variables."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import cast
 
 from attrs import frozen
@@ -36,28 +37,11 @@ class ParallelTask(TaskType):
         return {"join": self.first_wins}
 
     def trace(self, flow: Flow) -> None:
-        scope, ends, written = flow.scope, list[Changes | None](), Changes()
-
-        def side_by_side(carried: Changes) -> Changes:
-            """What is carried is all that is written, and for each branch, `name index` for what it writes."""
-            writers = Counter(name.partition(" ")[0] for name in carried if " " in name)
-            marks: Changes = {}
-            ends.clear()
-            for index, tasks in enumerate(self.branches):
-                entered = flow.entered
-                with scope.beside(carried, partial(_is_own, carried, writers, index)), scope.logging() as log:
-                    end = scope.path(partial(flow.tasks, tasks))
-                # In a running instance, a branch that has nothing ahead of it has ended.
-                ends.append({} if entered == flow.entered and not self.first_wins else end)
-                for name, variable in log.items():
-                    add(written, name, variable)
-                    marks[f"{name} {index}"] = Variable(types.ANY)
-            return written | marks
-
-        if scope.live:
-            flow.settle(self.id, side_by_side)
-        else:  # A running instance's branches are taken up only once, so a second round would find them ended.
-            side_by_side({})
+        scope, written = flow.scope, Changes()
+        walks = [partial(flow.tasks, tasks) for tasks in self.branches]
+        ends, writes = trace_side_by_side(flow, self.id, walks, idle=None if self.first_wins else {})
+        for name, variable in chain.from_iterable(each.items() for each in writes):
+            add(written, name, variable)
         if self.first_wins:
             scope.follow(*ends)
             scope.write_perhaps(written)
@@ -75,6 +59,35 @@ class ParallelTask(TaskType):
             run.leave(frame)
         elif self.first_wins:
             withdrawal.withdraw_beneath(run, frame, Joined())
+
+
+def trace_side_by_side(
+    flow: Flow, key: str, walks: Sequence[Callable[[], object]], idle: Changes | None = None
+) -> tuple[list[Changes | None], list[Changes]]:
+    """Each walk's end, and all that it writes. In a running instance, one with nothing ahead of it ends as `idle`."""
+    scope, ends, writes = flow.scope, list[Changes | None](), list[Changes]()
+
+    def side_by_side(carried: Changes) -> Changes:
+        """What is carried is all that is written, and for each branch, `name index` for what it writes."""
+        writers = Counter(name.partition(" ")[0] for name in carried if " " in name)
+        written: Changes = {}
+        del ends[:], writes[:]
+        for index, walk in enumerate(walks):
+            entered = flow.entered
+            with scope.beside(carried, partial(_is_own, carried, writers, index)), scope.logging() as log:
+                end = scope.path(walk)
+            ends.append(idle if entered == flow.entered else end)
+            writes.append(log)
+            for name, variable in log.items():
+                add(written, name, variable)
+                written[f"{name} {index}"] = Variable(types.ANY)
+        return written
+
+    if scope.live:
+        flow.settle(key, side_by_side)
+    else:  # A running instance's branches are taken up only once, so a second round would find them ended.
+        side_by_side({})
+    return ends, writes
 
 
 def _is_own(carried: Changes, writers: Counter[str], index: int, name: str) -> bool:

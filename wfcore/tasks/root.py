@@ -23,7 +23,9 @@ class RootTask(TaskType):
     takes_return = True
 
     body: Tasks = reads(Reader.body)
-    on_cancel: Tasks = reads(lambda reader, element: reader.handling_body(element, "on_cancel", "") or ())
+    on_cancel: Tasks = reads(
+        lambda reader, element: reader.handling_body(element.one_or_empty("on_cancel"), "")
+    )
     compensates: bool = reads(lambda reader, _: "" in reader.compensated)
 
     def bodies(self) -> list[Body]:

@@ -5,7 +5,6 @@ from functools import partial
 from attrs import frozen
 
 from wfcore.checking.flow import Flow
-from wfcore.checking.scope import Changes
 from wfcore.definition import Body, Task, Tasks
 from wfcore.history import Kind
 from wfcore.interpreter.run import Run
@@ -39,25 +38,15 @@ class SequenceTask(TaskType):
                 reader.problem(
                     child, 'a sequence with restart="true" holds only set_var and actions without <undo>'
                 )
+            elif after := child.one("after"):
+                reader.problem(after, 'within restart="true", put the <after> on the sequence itself')
 
     def bodies(self) -> list[Body]:
         return [Body("restart" if self.restart else "sequence", self.body)]
 
     def trace(self, flow: Flow) -> None:
-        scope, ends = flow.scope, list[Changes | None]()
-
-        def attempt(earlier: Changes) -> Changes:
-            with scope.logging() as written:
-                ends[:] = [scope.path(partial(scope.write_perhaps, earlier), partial(flow.tasks, self.body))]
-            return written
-
         if self.restart:
-            with scope.repeating():
-                if scope.live:
-                    flow.settle(self.id, attempt)
-                else:  # A running instance's attempt is taken up only once.
-                    attempt({})
-            scope.follow(*ends)
+            flow.repeatedly(self.id, partial(flow.tasks, self.body))
         else:
             flow.tasks(self.body)
 

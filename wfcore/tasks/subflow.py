@@ -48,7 +48,7 @@ class RunTask(TaskType):
         run.log(Kind.ENTERED, frame)
         child = run.spawn(frame, run.definition.subflows[self.subflow][0])
         run.give_scope(child, params)
-        child.sealed = True
+        child.sealed, child.caught = True, None
 
     def visit(self, frame: Frame) -> str:
         return f" {self.id}"

@@ -8,6 +8,7 @@ from attrs import frozen
 from wfcore.checking import types
 from wfcore.checking.findings import Weight
 from wfcore.checking.flow import Flow
+from wfcore.checking.scope import Changes
 from wfcore.definition import Body, Task, Tasks
 from wfcore.expressions import Expression, ExpressionError
 from wfcore.history import Kind
@@ -19,6 +20,8 @@ from wfcore.problems import NOWHERE, counted
 from wfcore.scheduling import Backoff
 from wfcore.state import NO_ATTEMPTS, Caught, Ending, Frame, Notes, TaskError
 from wfcore.tasks.base import TaskType
+from wfcore.tasks.set_var import SetVarTask
+from wfcore.values import Variables
 from wfcore.values.times import MINUTE, YEAR, Micros, parse_duration
 
 _CAUGHT = ("fehler", "versuche", "error", "attempts")
@@ -59,6 +62,27 @@ def _retry(reader: Reader, element: Element) -> Retry:
     )
 
 
+class Catch(NamedTuple):
+    when: Expression | None
+    tasks: Tasks
+
+
+def _catches(reader: Reader, element: Element) -> tuple[Catch, ...]:
+    catches = element.all("catch")
+    for catch in catches[:-1]:
+        if "when" not in catch.attributes:
+            reader.problem(catch, "a <catch> without when takes every error, so it must be the last")
+    return tuple(
+        Catch(reader.expression(each, "when"), reader.handling_body(each, element.get("id")))
+        for each in catches
+    )
+
+
+def _facts_of(run: Run, failed: Frame, error: TaskError) -> Variables:
+    unknown, task = bool(failed.attempts and failed.attempts.unknown), task_at(run, failed).name
+    return {"message": error.message, "code": error.code, "task": task, "unknown": unknown}
+
+
 @frozen(kw_only=True)
 class TryCatchTask(TaskType):
     type = "try_catch"
@@ -66,21 +90,20 @@ class TryCatchTask(TaskType):
     shape = TASK.extended(
         try_=("", shape(task=SOME_TASKS)),
         retry=("?", shape("max? backoff? factor? cap? jitter? when? unknown?=repeat")),
-        catch=("?", shape("when?", task=ANY_TASKS)),
+        catch=("*", shape("when?", task=ANY_TASKS)),
     )
 
     body: Tasks = reads(lambda reader, element: reader.child_body(element, "try") or ())
     retry: Retry = reads(_retry)
-    catch: Tasks | None = reads(
-        lambda reader, element: reader.handling_body(element, "catch", element.get("id"))
-    )
-    catch_when: Expression | None = reads(Reader.child_expression, "catch", "when")
+    catches: tuple[Catch, ...] = reads(_catches)
     compensates: bool = reads(lambda reader, element: element.get("id") in reader.compensated)
 
     def bodies(self) -> list[Body]:
         tried = Body("try", self.body, f"try {self.retry.most + 1} times" if self.retry.most else "try")
-        caught = f"catch {self.catch_when.source}" if self.catch_when else "catch"
-        return [tried] if self.catch is None else [tried, Body("catch", self.catch, caught)]
+        caught = (
+            Body("catch", tasks, f"catch {when.source}" if when else "catch") for when, tasks in self.catches
+        )
+        return [tried, *caught]
 
     def _caught_names(self) -> list[str]:
         return [f"{self.id}_{name}" for name in _CAUGHT]
@@ -89,8 +112,17 @@ class TryCatchTask(TaskType):
         scope, entered, undone = flow.scope, flow.entered, flow.undone
         flow.undone = {}
         flow.take_away(self._caught_names())
-        with scope.logging() as written:
-            tried = scope.path(partial(flow.tasks, self.body))
+        written: Changes = {}
+
+        def attempt() -> None:
+            """A `set_var` at the end assigns nothing if it fails, and nothing can fail after it."""
+            risky = len(self.body) - isinstance(self.body[-1], SetVarTask)
+            with scope.logging() as log:
+                flow.tasks(self.body[:risky])
+            written.update(log)
+            flow.tasks(self.body[risky:])
+
+        tried = scope.path(attempt)
 
         def after_an_error() -> None:
             scope.live = flow.entered > entered
@@ -104,20 +136,24 @@ class TryCatchTask(TaskType):
                 flow.site(self.retry.when.at).report(
                     Weight.REMARK, "this <retry> can never apply: it has no max"
                 )
-            if self.catch_when:
-                scope.follow(flow.condition(self.catch_when, _ERROR)[0])
-            if self.catch is None:
-                flow.end()
-            flow.give(
-                dict(zip(self._caught_names(), (types.TEXT, types.INTEGER) * 2, strict=True)),
-                self.at,
-                own=True,
-            )
-            flow.tasks(self.catch or (), expected=False)
+            ends = []
+            for when, tasks in self.catches:
+                holds, fails = flow.condition(when, _ERROR) if when else ({} if scope.live else None, None)
+                ends.append(scope.path(partial(scope.follow, holds), partial(self._trace_catch, flow, tasks)))
+                scope.live &= fails is not None
+            scope.follow(*ends)
 
         scope.follow(tried, scope.path(after_an_error))
         flow.undone, inner = undone, flow.undone
         flow.note_undone(inner)
+
+    def _trace_catch(self, flow: Flow, tasks: Tasks) -> None:
+        flow.give(
+            dict(zip(self._caught_names(), (types.TEXT, types.INTEGER) * 2, strict=True)), self.at, own=True
+        )
+        outer, flow.scope.caught = flow.scope.caught, _ERROR
+        flow.tasks(tasks, expected=False)
+        flow.scope.caught = outer
 
     def enter(self, run: Run, frame: Frame) -> None:
         run.log(Kind.ENTERED, frame)
@@ -158,14 +194,15 @@ class TryCatchTask(TaskType):
             errors.plan_retry(run, failed, run.time + delay, {**retries, self.id: spent + 1}, which, block.id)
             return True
         # A withdrawn block only waits for a compensation. It still retries that, but runs nothing new.
-        if (
-            self.catch is None
-            or block.withdrawn
-            or not self._applies(self.catch_when, run, block, failed, error)
-        ):
+        fitting = (each for each in self.catches if self._applies(each.when, run, block, failed, error))
+        if block.withdrawn or (catch := next(fitting, None)) is None:
             return False
         if block.ending is None:
-            caught = Caught(run.mask(error.message, failed, urls=False), spent + 1)
+            shown = TaskError(
+                run.masker(failed).code(error.code), run.mask(error.message, failed, urls=False)
+            )
+            first_task = catch.tasks[0].id if catch.tasks else ""
+            caught = Caught(shown.message, spent + 1, first_task, _facts_of(run, failed, shown))
             withdrawal.withdraw_beneath(run, run.edit(block.id), caught)
         withdrawal.pass_over(run, failed)
         return True
@@ -175,11 +212,8 @@ class TryCatchTask(TaskType):
     ) -> bool:
         if when is None:
             return True
-        unknown = bool(failed.attempts and failed.attempts.unknown)
-        task = task_at(run, failed).name
-        facts = {"error": {"message": error.message, "code": error.code, "task": task, "unknown": unknown}}
         try:
-            return when.holds((facts, *run.scopes(block)), run.now)
+            return when.holds(({"error": _facts_of(run, failed, error)}, *run.scopes(block)), run.now)
         except ExpressionError as problem:
             # The first error must not be lost behind this one, so it travels on.
             run.log(Kind.NOTE, block, f"The condition {when.source} counts as false: {problem}")
@@ -191,8 +225,11 @@ class TryCatchTask(TaskType):
         run.output(frame, {f"{self.id}_{name}": value for name, value in values}, checked=False)
         run.log(Kind.CAUGHT, frame, f"Caught after {counted(ending.attempts, 'attempt')}: {ending.message}")
         frame.notes = Trying(frame.noted(Trying).since, catching=True)
-        if self.catch:
-            run.spawn(frame, self.catch[0])
+        first_task = ending.first_task
+        if first_task is None:
+            first_task = next((task.id for catch in self.catches for task in catch.tasks), "")
+        if first_task:
+            run.spawn(frame, run.tasks[first_task]).caught = ending.error and {"error": ending.error}
         else:
             self.child_ended(run, frame, frame)
 

@@ -80,7 +80,12 @@ def _statuses(text: str) -> tuple[int, ...]:
 class WebhookTask(ActionTask[WebhookRequest]):
     type = "webhook"
     output_types = MappingProxyType(
-        {"status": types.INTEGER, "response": types.ANY, "encoding": types.TEXT | types.MISSING}
+        {
+            "status": types.INTEGER,
+            "response": types.ANY,
+            "encoding": types.TEXT | types.MISSING,
+            "headers": types.record({}, types.TEXT),
+        }
     )
     output_suffixes = tuple(output_types)
     shape = ACTION.extended(

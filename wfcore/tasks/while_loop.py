@@ -27,11 +27,11 @@ class WhileTask(TaskType):
     type = "while"
     shape = TASK.extended("test max?", task=SOME_TASKS)
     notes_type = Looping
-    repeats = True
+    repeats = is_loop = True
 
     test: Expression = reads(Reader.required_expression, "test")
     most_rounds: int = reads(Reader.count, "max", 10_000)
-    body: Tasks = reads(Reader.body)
+    body: Tasks = reads(Reader.loop_body)
 
     def bodies(self) -> list[Body]:
         return [Body("while", self.body, self.test.source)]
@@ -46,7 +46,7 @@ class WhileTask(TaskType):
             ends: list[Changes | None] = []
             end = scope.path(
                 partial(scope.follow, first, again),
-                partial(flow.tasks, self.body),
+                lambda: scope.follow(scope.path(partial(flow.tasks, self.body)), *jumps.continues),
                 lambda: ends.extend(flow.test(self.test)),
             )
             # The round that a running instance is in comes only once, so later ones do not replace its exit.
@@ -54,9 +54,9 @@ class WhileTask(TaskType):
             goes_on, exits[kept:] = ends[0], [None if end is None or ends[1] is None else end | ends[1]]
             return {} if end is None or goes_on is None else end | goes_on | {key: Variable(types.ANY)}
 
-        with scope.repeating():
+        with scope.repeating(), flow.looping() as jumps:
             flow.settle(key := f"<{self.id}>", further_round)
-        scope.follow(*exits)
+        scope.follow(*exits, *jumps.breaks)
 
     def enter(self, run: Run, frame: Frame) -> None:
         rounds = frame.notes.rounds if isinstance(frame.notes, Looping) else 0

@@ -19,7 +19,8 @@ def answer(
     real: Outcome = scripted
     if isinstance(action, CallWebhook):
         status = int(str(given.pop(f"{task}_status", 200)))
-        real = judge_reply(action, status, mask(given.pop(f"{task}_response", None)))
+        response, headers = (mask(given.pop(f"{task}_{each}", None)) for each in ("response", "headers"))
+        real = judge_reply(action, status, response, headers=headers or {})
     elif isinstance(action, SendMail):
         status, text = int(str(given.pop(f"{task}_status", 250))), given.pop(f"{task}_response", None)
         if status >= 300:

@@ -19,6 +19,7 @@ _CAPTIONS = {
     "while": "While {}",
     "catch": "If that fails",
     "on_timeout": "If time runs out",
+    "after": "Meanwhile, {}",
     "verify": "Check, if the outcome is unknown",
     "undo": "To undo it",
     "on_cancel": "If it is cancelled",
@@ -33,6 +34,8 @@ _TYPES = {
     "for_each": "For each item",
     "while": "Loop",
     "try_catch": "Guarded",
+    "break": "Ends the loop",
+    "continue": "Skips to the next",
     "run": "Subflow",
     "fail": "Check",
     "start": "Starts a workflow",
@@ -78,6 +81,12 @@ def diagram(
     return lanes + [drawing.lane(f"Subflow {name}", tasks, 0) for name, tasks in definition.subflows.items()]
 
 
+def _caption(slot: str, caption: str) -> str:
+    if slot == "catch" and (when := caption.removeprefix("catch")):
+        return f"If that fails, and{when}"
+    return _CAPTIONS.get(slot, "{}").format(caption)
+
+
 class _Drawing:
     def __init__(self, live: Mapping[str, TaskStatus], records: Iterable[Record], status: Status) -> None:
         self._live: defaultdict[str, Counter[TaskStatus]] = defaultdict(Counter)
@@ -104,11 +113,9 @@ class _Drawing:
         return Column(caption, boxes, len(tasks) - len(boxes))
 
     def _box(self, task: Task, depth: int) -> Box:
-        bodies = [body for body in task.bodies() if body.tasks]
-        lanes = [
-            self.lane(_CAPTIONS.get(body.slot, "{}").format(body.caption), body.tasks, depth + 1)
-            for body in bodies
-        ]
+        task, written = task.as_written()
+        bodies = [body for body in written if body.tasks]
+        lanes = [self.lane(_caption(body.slot, body.caption), body.tasks, depth + 1) for body in bodies]
         kind = _TYPES.get(task.type, task.type.capitalize())
         side_by_side = bool(bodies) and bodies[0].slot in _SIDE_BY_SIDE
         return Box(task.name, kind, self._mark(task, lanes), self._live[task.name], lanes, side_by_side)

@@ -93,7 +93,8 @@ class HttpClient:
             self._idle.keep(connection, key)
         else:
             connection.close()
-        return judge_reply(call, response.status, data, retry_after(response.headers))
+        headers = secrets.mask_data(dict(response.headers.itermerged()))
+        return judge_reply(call, response.status, data, retry_after(response.headers), headers)
 
     def close(self) -> None:
         for connection in self._idle.take_all():
