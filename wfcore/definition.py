@@ -1,16 +1,17 @@
 """A parsed workflow, as frozen data. `parsing` makes it, and `interpreter` runs it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from typing import ClassVar, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 from attrs import field, frozen
 
 from wfcore.expressions import Template
 from wfcore.problems import NOWHERE, Position
-from wfcore.scheduling import Timer
+from wfcore.scheduling import SCHEDULED_AT, Timer
 from wfcore.values.fields import Field
 from wfcore.values.limits import Limits
-from wfcore.values.times import Micros
+from wfcore.values.times import Micros, iso_text
 
 T = TypeVar("T")
 
@@ -166,6 +167,8 @@ class Definition:
     sensitive: frozenset[str] = field(eq=False, repr=False)
     fails_on_error: bool = field(eq=False, repr=False)
     timer: Timer | None = field(eq=False, repr=False)
+    has_scheduled_at: bool = field(eq=False, repr=False)
+    """Whether it has a timer, and no variable of its own by that name."""
     root: Task = field(eq=False, repr=False)
     subflows: Mapping[str, Tasks] = field(eq=False, repr=False)
     tasks: Mapping[str, Task] = field(eq=False, repr=False)
@@ -174,6 +177,16 @@ class Definition:
     setting_uses: tuple[SettingUse, ...] = field(eq=False, repr=False)
     queues: frozenset[str] = field(eq=False, repr=False)
     repeats: bool = field(eq=False, repr=False)
+
+    def timer_values(self, stands_for: datetime) -> dict[str, str]:
+        """The start values of a run that stands for this time."""
+        return {SCHEDULED_AT: iso_text(stands_for)} if self.has_scheduled_at else {}
+
+    def inputs_for(self, given: Collection[str]) -> tuple[Field, ...]:
+        """For a start with values of these names. A strict workflow takes `scheduled_at` without declaring it."""
+        if self.has_scheduled_at and self.strict and SCHEDULED_AT in given:
+            return (*self.inputs, Field(SCHEDULED_AT, "datetime", required=True))
+        return self.inputs
 
     def payload_of(self, name: str) -> Field | None:
         """By the declaration of that very name, else the first that covers it."""

@@ -279,7 +279,7 @@ WRONG = {
     "items": ((for_each("e", "email", NOTHING),), "email does not fit items: expected a list, not text"),
     "a date for a time": (
         (tag("input", name="day", type="date"), wait("w", until="day")),
-        "day does not fit until: expected a time with its offset",
+        "day does not fit until: expected a time with its offset, or a date with a zone",
     ),
     "a duration": ((wait("w", for_="{{ flag }}"),), "{{ flag }} does not fit for: expected a duration"),
     "a param's kind": (

@@ -32,6 +32,42 @@ def test_missed_runs(make, clock, catch_up, down, runs):
     assert f"{engine.timers.list()[0].next_at:%H:%M}" == "00:35"
 
 
+def stood_for(engine):
+    return sorted(engine.instance(run.id).context["scheduled_at"][11:] for run in engine.instances())
+
+
+@pytest.mark.parametrize(
+    ("catch_up", "down", "minutes"),
+    [("once", "18m", [15]), ("all", "18m", [5, 10, 15]), ("none", "16m", [15]), ("none", "18m", [])],
+)
+def test_a_late_run_knows_the_time_that_it_stands_for(make, clock, catch_up, down, minutes):
+    engine = make(FIVE.format(f'catch_up="{catch_up}"'), call(), work=lambda: None)
+    engine.run_due()
+    clock.advance(down)
+    engine.run_due()
+    assert stood_for(engine) == [f"00:{minute:02}:00Z" for minute in minutes]
+
+
+def test_a_run_by_hand_stands_for_the_time_at_which_it_was_asked_for(make, clock):
+    engine = make(FIVE.format(""), STOP)
+    engine.timers.wake("w")
+    clock.advance("1m")
+    engine.run_due()
+    engine.start("w")
+    engine.start("w", {"scheduled_at": "2020-01-01T02:30:00Z"})
+    engine.timers.wake("w")
+    clock.advance("5m")
+    engine.run_due()
+    assert stood_for(engine) == ["00:00:00Z", "00:01:00Z", "00:05:00Z", "02:30:00Z"]
+
+
+def test_a_timer_leaves_an_input_named_scheduled_at_alone(make, clock):
+    engine = make('<input name="scheduled_at" type="integer" default="7"/><timer/>', STOP)
+    engine.timers.wake("w")
+    engine.run_due()
+    assert engine.instance(engine.instances()[0].id).context == {"scheduled_at": 7}
+
+
 def test_runs_do_not_overlap(make, clock):
     engine = make(FIVE.format(""), WAIT)
     for _ in range(4):

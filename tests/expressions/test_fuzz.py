@@ -107,7 +107,7 @@ def accepted(forms):
 @pytest.mark.parametrize("name", sorted(FILTERS))
 def test_every_filter_on_every_kind(name):
     arguments = ("", "b", "b, b", "'a', b", "2, b", "'a', 'a', b", "5, 0, 'a', b", "attribute=b")
-    forms = accepted(f"a | {name}({each})" for each in arguments)
+    forms = accepted(f"a | {name}({each})" for each in (*arguments, "'09:00'"))
     assert [result for form in forms for result in results_on_all_samples(form)]
 
 

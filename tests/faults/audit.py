@@ -1,5 +1,6 @@
 """Watches what is really stored, past the engine and its caches."""
 
+import re
 from collections import Counter, defaultdict
 from functools import lru_cache
 
@@ -70,7 +71,7 @@ class Audit:
                 touched += [row[0] for row in change.rows]
                 for row in change.rows if isinstance(change, Insert) else ():
                     if "timer" in row.origin:
-                        self._check_no_overlap(row.id)
+                        self._check_timer_run(row.id, woken="user:timer" in row.origin)
             elif table is ENTRIES:
                 for row in change.rows:
                     self._owed_notices.add(("review_opened", row.id))
@@ -102,10 +103,13 @@ class Audit:
             elif record.code in ("worker_lost", "timeout", "timer_timeout"):
                 self._dice.counts[f"seen: {record.code}"] += 1
 
-    def _check_no_overlap(self, new_run):
+    def _check_timer_run(self, new_run, *, woken):
         for state in map(self.state_of, self._timer_runs):
             idle = state.status.finished or state.only_waits_for_review
             require(idle, f"the timer's run {new_run} overlaps {state.id}")
+        stands_for = self.state_of(new_run).context["scheduled_at"]
+        is_regular = re.fullmatch(r".*[02468]:00Z", stands_for)
+        require(woken or is_regular, f"the timer's run {new_run} stands for {stands_for}")
         self._timer_runs.append(new_run)
         self._dice.counts["seen: timer run"] += 1
 

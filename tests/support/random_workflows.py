@@ -185,12 +185,15 @@ class _Writer:
         if self.chance(0.35):
             content, options = params(value=self.value()), {"on_close": "check"}
             self.actions[id] = ActionFacts("on_close", True, None, place.recurs, True)
+        zoned = {"zone": "{{ 'Europe/Berlin' }}"} if self.count % 2 else {}
         if kind == "for":
-            return wait(id, content, for_=self.pick(0, 10, "1m"), **options)
+            return wait(id, content, for_=self.pick(0, "P0Y0MT10S", "1m"), **zoned, **options)
         if kind == "until":
-            return wait(id, content, until=self.shaky("now | plus('20s')"), **options)
+            soon = "now | plus('P1Y', 'Asia/Tokyo') | minus('P12M')" if zoned else "now"
+            return wait(id, content, until=self.shaky(f"{soon} | plus('20s')"), **options)
         if self.chance(0.5):
-            options["timeout"] = self.pick(0, 20, 60)
+            ends = ("2000-01-01", "{{ now | plus(20) }}", "PT1M") if zoned else (0, 20, 60)
+            options |= {"timeout": self.pick(*ends), **zoned}
             content += tag("on_timeout", self.body(place)) if place.depth >= 0 and self.chance(0.5) else ""
         if kind == "human":
             form = tag("title", self.value()) + tag("field", name="amount", type="integer", required=True)

@@ -13,10 +13,15 @@ from wfcore.checking.scope import UNKNOWN_OUTPUTS, Scope, Variable
 from wfcore.checking.types import ANY, union
 from wfcore.definition import Definition
 from wfcore.problems import NOWHERE, Problem, Problems, suggestion
+from wfcore.scheduling import SCHEDULED_AT
 from wfcore.values.spelling import Spellings
 
 _WORDS = ("now", "null", "none", "true", "false")
 _MOST_REPORTED = 10_000
+_NOT_THE_TIMERS = (
+    f"the timer does not give {SCHEDULED_AT}, since the workflow sets that name itself or asks whether it is defined; "
+    "rename that variable, or drop the default or test"
+)
 
 Weighed: TypeAlias = tuple[Weight, Problem]
 
@@ -80,6 +85,8 @@ def _found(flow: Flow) -> Iterator[Weighed]:
     for each in sorted(absences, key=lambda each: (each.at.line, each.at.column, each.name)):
         if weighed := _weigh(flow, each, meant.get(each.name)):
             yield weighed[0], evolve(each.at, message=f"{each.name} {weighed[1]}")
+        if each.name == SCHEDULED_AT and flow.definition.timer and not flow.definition.has_scheduled_at:
+            yield Weight.REMARK, evolve(each.at, message=_NOT_THE_TIMERS)
     # A name that nothing reads, beside one that is read, was probably meant to change that one.
     unread = [name for name, at in findings.given.items() if at is not NOWHERE and name not in findings.read]
     if unread := [name for name in unread if not flow.is_named_after_task(name)]:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from attrs import evolve
+
 from wfcore.checking import narrowing, operations, types
 from wfcore.checking.findings import Site
-from wfcore.checking.needs import ANYTHING, DURATION, Need, only
+from wfcore.checking.needs import ANYTHING, DURATION, ZONE, Need, only
 from wfcore.checking.types import (
     ANY,
     BOOLEANS,
@@ -24,6 +26,7 @@ from wfcore.checking.types import (
 )
 from wfcore.expressions.filters.predicates import TEST_SYMBOLS
 from wfcore.expressions.filters.registry import parameters_of
+from wfcore.expressions.filters.times import parse_holiday, parse_time_of_day, parse_weekday
 from wfcore.problems import quoted
 
 _TEXT, _INTEGER = only("text", TEXTS), only("an integer", INTEGERS)
@@ -33,21 +36,27 @@ _SEQUENCE, _SIZED = (
     only("a list, an object or text", LISTS | OBJECTS | TEXTS),
 )
 _NUMERAL = only("a number or text", NUMBERS | TEXTS | BOOLEANS)
+_LIST_OR_NULL = only("a list", LISTS | {ValueKind.NULL})
 _ARGUMENTS: Mapping[str, Need] = {
-    **dict.fromkeys(("base", "precision", "length", "leeway", "linecount"), _INTEGER),
+    **dict.fromkeys(("base", "precision", "length", "leeway", "linecount", "days"), _INTEGER),
     **dict.fromkeys(("count", "indent"), only("an integer", INTEGERS | {ValueKind.NULL})),
-    **dict.fromkeys(("method", "by", "end", "format", "zone", "text"), _TEXT),
+    **dict.fromkeys(("method", "by", "end", "format", "text"), _TEXT),
     **dict.fromkeys(("chars", "separator"), only("text", TEXTS | {ValueKind.NULL})),
     "attribute": only("a path", TEXTS | INTEGERS | {ValueKind.NULL}),
     "width": only("an integer", INTEGERS | TEXTS),
     "num": _NUMBER,
     "duration": DURATION,
+    "zone": ZONE,
+    "time_of_day": only("a time of day such as 09:00", TEXTS, parse_time_of_day),
+    "holidays": evolve(_LIST_OR_NULL, element=only("a date", TEXTS, parse_holiday)),
+    "weekend": evolve(_LIST_OR_NULL, element=only("a day's name such as Sat", TEXTS, parse_weekday)),
 }
 _TEST_SUBJECTS: Mapping[str, Need] = {
     **dict.fromkeys(("even", "odd"), _INTEGER),
     **dict.fromkeys(("lower", "upper", "startingwith", "endingwith"), _TEXT),
     "divisibleby": _NUMBER,
 }
+_TIMES = (types.DATE, types.DATETIME)
 _WRITING = frozenset(("string", "safe", "e", "escape", "center", "replace", "urlencode"))
 
 
@@ -162,6 +171,7 @@ RULES: Mapping[str, _Rule] = {
     **_each("select selectattr", _LIST, _chosen(True)),
     **_each("reject rejectattr", _LIST, _chosen(False)),
     **_each("d default", ANYTHING, lambda call: _defaulted(call.value, call.named)),
+    "at_time": (_TEXT, types.DATETIME),
     "batch": (
         _LIST,
         lambda call: list_of(
@@ -177,6 +187,7 @@ RULES: Mapping[str, _Rule] = {
     "keys": (_OBJECT, list_of(TEXT)),
     "list": (_SIZED, lambda call: list_of(operations.visited(call.value))),
     "map": (_LIST, _map),
+    "plus_business_days": (_TEXT, lambda call: call.value if call.value in _TIMES else TEXT),
     "reverse": (_SEQUENCE, lambda call: sliced(call.value)),
     "sort": (_LIST, lambda call: call.ordered() and _same_list(call)),
     "split": (_TEXT, list_of(TEXT)),

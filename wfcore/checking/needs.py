@@ -22,7 +22,8 @@ from wfcore.checking.types import (
 )
 from wfcore.problems import did_you_mean
 from wfcore.values import Value
-from wfcore.values.times import parse_duration, parse_time
+from wfcore.values.calendars import parse_zone
+from wfcore.values.times import parse_span
 
 
 @frozen(eq=False)
@@ -90,8 +91,8 @@ def only(name: str, kinds: Kinds, read: Callable[[Value], object] | None = None)
     return Need(name=name, takes=kinds, accepts=read and accepts)
 
 
-DURATION = only("a duration such as 90 or 5m", TEXTS | NUMBERS, parse_duration)
-INSTANT = only("a time with its offset", TEXTS, parse_time)
+DURATION = only("a duration such as 90 or 5m", TEXTS | NUMBERS, parse_span)
+ZONE = only("a zone such as Europe/Berlin", TEXTS, parse_zone)
 
 
 class Misfit(NamedTuple):

@@ -80,7 +80,7 @@ def start(
         return Failure(Problems([Problem(str(error))]))
     if type(values) is not dict:
         return Failure(Problems([Problem("the context must be an object that maps names to values")]))
-    inputs, strict = definition.inputs, definition.strict
+    inputs, strict = definition.inputs_for(values), definition.strict
     problems = []
     if inputs or strict:
         wrong = fill(

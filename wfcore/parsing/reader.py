@@ -273,12 +273,6 @@ class Reader:
             element, attribute, lambda text: compile_template(text, self._bounds).placed(element.position())
         )
 
-    def duration_template(self, element: Element, attribute: str) -> Template | None:
-        template = self.attribute_template(element, attribute)
-        if template and template.constant is not None:
-            self.duration(element, attribute)
-        return template
-
     # Children
 
     def template(self, element: Element) -> Template:

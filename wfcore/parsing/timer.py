@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from wfcore.parsing.reader import Reader
 from wfcore.parsing.xml import Element
-from wfcore.scheduling import Timer
+from wfcore.scheduling import SCHEDULED_AT, Timer
 from wfcore.scheduling.timers import CatchUp, clock_readings, cron_fields
 from wfcore.values.fields import Field
 from wfcore.values.times import ANY_TIME, MINUTE
@@ -16,6 +16,9 @@ from wfcore.values.times import ANY_TIME, MINUTE
 _CYCLES = (("minutes", 60), ("hours", 24), ("days", None), ("months", 12), ("weekdays", 7))
 # Files that lie among the zones of some systems, but follow the machine's settings or count leap seconds.
 _NO_PLACE = re.compile(r"localtime|posixrules|factory|(?:posix|right)/.*", re.IGNORECASE)
+_ASKS_WHETHER_IT_IS_THERE = re.compile(
+    rf"(?<![\w.]){SCHEDULED_AT}\s*(?:\|\s*d(?:efault)?|is\s+(?:not\s+)?(?:un)?defined)\b"
+)
 _FORMS = "a field holds *, values that exist and rising ranges, as in 22-23,0-2 or FRI-SAT,SUN, with steps as in */5"
 
 
@@ -45,6 +48,21 @@ def read_timer(workflow: Element, inputs: tuple[Field, ...], reader: Reader) -> 
             element, f"zone: {timer.zone!r:.80} depends on the machine; name a place, such as Europe/Berlin"
         )
     return timer
+
+
+def has_scheduled_at(workflow: Element) -> bool:
+    """Not if it makes a variable of that name, or expects that a handler or a caller may."""
+    if workflow.one("timer") is None:
+        return False
+    pending = [workflow]
+    while pending:
+        element = pending.pop()
+        pending += (child for child in element.children if child.tag != "subflow")
+        made = element.get("name" if element.tag in ("input", "var") else "into")
+        texts = (element.text, *element.attributes.values())
+        if made == SCHEDULED_AT or any(map(_ASKS_WHETHER_IT_IS_THERE.search, texts)):
+            return False
+    return True
 
 
 def _surprises(fields: list[str]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from wfcore.parsing.grammar import WORKFLOW
 from wfcore.parsing.inputs import Declarations
 from wfcore.parsing.reader import Readable, Reader
 from wfcore.parsing.subflows import read_subflows
-from wfcore.parsing.timer import read_timer
+from wfcore.parsing.timer import has_scheduled_at, read_timer
 from wfcore.parsing.xml import Element, Unreadable, as_bytes, read_tree
 from wfcore.problems import Problem, Problems
 from wfcore.values.limits import Limits
@@ -69,6 +69,7 @@ def _workflow(
         sensitive=frozenset(declared.name for declared in inputs if declared.sensitive),
         fails_on_error=element.get("on_error").strip() == "fail",
         timer=read_timer(element, inputs, reader),
+        has_scheduled_at=has_scheduled_at(element),
         root=root,
         subflows=ById(subflows),
         tasks=ById(reader.tasks),

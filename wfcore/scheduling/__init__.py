@@ -3,6 +3,6 @@
 from wfcore.scheduling.backoff import Backoff
 from wfcore.scheduling.queues import QueueState
 from wfcore.scheduling.schedules import Schedule, schedule_for
-from wfcore.scheduling.timers import Timer
+from wfcore.scheduling.timers import SCHEDULED_AT, Timer
 
-__all__ = ["Backoff", "QueueState", "Schedule", "Timer", "schedule_for"]
+__all__ = ["SCHEDULED_AT", "Backoff", "QueueState", "Schedule", "Timer", "schedule_for"]

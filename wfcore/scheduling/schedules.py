@@ -33,13 +33,14 @@ class Schedule:
     def woken(self, now: datetime, actor: str | None) -> "Schedule":
         return evolve(self, woken_at=self.woken_at or now, woken_by=actor)
 
-    def fired(self, now: datetime) -> "tuple[bool, Schedule]":
-        """For a schedule that is due and not held up: whether a run starts, and what follows."""
-        starts, next_at = False, self.next_at
-        if next_at is not None and next_at <= now and not self.paused:
-            starts, next_at = self.timer.catch_up_with(next_at, now)
-        after = evolve(self, next_at=next_at, woken_at=None, woken_by=None)
-        return starts or self.woken_at is not None, after
+    def fired(self, now: datetime) -> "tuple[datetime | None, Schedule]":
+        """For one that is due and not held up: the time that its run stands for, if one starts, and what follows."""
+        stands_for, next_at = self.woken_at, self.next_at
+        if (due := next_at) is not None and due <= now and not self.paused:
+            starts, next_at = self.timer.catch_up_with(due, now)
+            if starts:
+                stands_for = self.timer.stands_for(due, now)
+        return stands_for, evolve(self, next_at=next_at, woken_at=None, woken_by=None)
 
 
 def schedule_for(timer: Timer, earlier: Schedule | None, now: datetime, *, from_files: bool) -> Schedule:

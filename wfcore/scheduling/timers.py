@@ -1,12 +1,14 @@
 """When a timer fires."""
 
-from datetime import UTC, datetime, timedelta, tzinfo
+from bisect import bisect_left
+from datetime import datetime, timedelta
 from typing import Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
 from attrs import frozen
 from cronsim import CronSim, CronSimError
 
+from wfcore.values.calendars import instants_of
 from wfcore.values.times import MINUTE, Micros
 
 _ALIASES = {
@@ -20,6 +22,9 @@ _ALIASES = {
 }
 
 CatchUp: TypeAlias = Literal["once", "all", "none"]
+
+SCHEDULED_AT = "scheduled_at"
+"""The variable with the time that a run stands for."""
 
 ON_TIME = timedelta(minutes=2)
 """A run that starts this soon after its time was not missed: a crontab line may look only once a minute."""
@@ -44,11 +49,11 @@ class Timer:
         zone = ZoneInfo(self.zone)
         clock = after.astimezone(zone).replace(tzinfo=None)
         # Where the clock is about to go back, times that it has already shown will come again.
-        first, second = _instants(clock, zone)
+        first, second = instants_of(clock, zone)
         readings = clock_readings(cron_fields(self.cron), clock - (second - first))
         runs_every_hour, repeats = len(readings.hours) == 24, []
         for reading in readings:
-            first, second = _instants(reading, zone)
+            first, second = instants_of(reading, zone)
             if runs_every_hour and second > after:
                 repeats.append(second)
             if first > after:
@@ -61,6 +66,18 @@ class Timer:
             return True, self.next_time(due)
         latest = due if now - due <= ON_TIME else self.next_time(now - ON_TIME)
         return self.catch_up == "once" or (latest is not None and latest <= now), self.next_time(now)
+
+    def stands_for(self, due: datetime, now: datetime) -> datetime:
+        """The regular time of the run that starts `now`. One run for several missed times stands for the latest."""
+        if self.catch_up == "all":
+            return due
+
+        def is_past_the_latest(seconds: int) -> bool:
+            following = self.next_time(due + timedelta(seconds=seconds))
+            return following is None or following > now
+
+        passed = range((now - due) // timedelta(seconds=1))
+        return due + timedelta(seconds=bisect_left(passed, True, key=is_past_the_latest))
 
 
 def cron_fields(cron: str) -> list[str]:
@@ -78,12 +95,3 @@ def clock_readings(fields: list[str], after: datetime) -> CronSim:
         return CronSim(" ".join(fields), after)
     except CronSimError as error:
         raise ValueError(str(error).lower()) from None
-
-
-def _instants(reading: datetime, zone: tzinfo) -> tuple[datetime, datetime]:
-    """The first and the last time that the zone's clock shows this. If it is skipped, the end of the gap."""
-    while True:
-        first, second = (reading.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
-        if first <= second:
-            return first, second
-        reading += timedelta(minutes=1)

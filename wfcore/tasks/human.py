@@ -56,7 +56,7 @@ class PersonTask(WaitingTask):
         return self.outcomes, self.fields, self.on_close is None  # People are looking at this form.
 
     def used_on_entry(self) -> Mapping[str, object]:
-        return {"role": self.role, "timeout": self.timeout}
+        return {"role": self.role, "timeout": self.timeout, "zone": self.zone}
 
     def trace(self, flow: Flow) -> None:
         flow.value(self.title)

@@ -4,6 +4,7 @@ from functools import partial
 
 from attrs import frozen
 
+from wfcore.checking import types
 from wfcore.checking.flow import Flow
 from wfcore.definition import Body, Task, Tasks
 from wfcore.effects import InstanceFinished
@@ -11,6 +12,7 @@ from wfcore.history import Kind
 from wfcore.interpreter import timer_runs
 from wfcore.interpreter.run import Run
 from wfcore.parsing import Reader, reads
+from wfcore.scheduling import SCHEDULED_AT
 from wfcore.state import ROOT, Cancelling, Ending, Finish, Frame, Status
 from wfcore.tasks.base import TaskType
 from wfcore.values import copy_of
@@ -30,6 +32,8 @@ class RootTask(TaskType):
         return [Body("workflow", self.body), Body("on_cancel", self.on_cancel, "on cancel")]
 
     def trace(self, flow: Flow) -> None:
+        if flow.definition.has_scheduled_at:
+            flow.set({SCHEDULED_AT: types.DATETIME})
         scope, entered = flow.scope, flow.entered
         with scope.logging() as written:
             scope.path(partial(flow.tasks, self.body))
@@ -38,6 +42,8 @@ class RootTask(TaskType):
         flow.tasks(self.on_cancel)
 
     def enter(self, run: Run, frame: Frame) -> None:
+        if run.definition.has_scheduled_at and SCHEDULED_AT not in run.context:
+            run.output(frame, run.definition.timer_values(run.now), checked=False)
         timer_runs.begin_attempt(run)
         run.spawn(frame, self.body[0])
 

@@ -62,7 +62,7 @@ class StartTask(ActionTask[StartRequest]):
             site.report(weight, f"there is no workflow {self.workflow!r}{where}{hint}")
 
     def _trace_inputs(self, flow: Flow, child: Definition, given: dict[str, types.Type]) -> None:
-        inputs = {each.name: each for each in child.inputs}
+        inputs = {each.name: each for each in child.inputs_for(given)}
         absent = [name for name in inputs if name not in given]
         for name, template in self.params:
             site = flow.site(template.at)

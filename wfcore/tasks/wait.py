@@ -7,18 +7,18 @@ from attrs import frozen
 
 from wfcore.checking import declared, types
 from wfcore.checking.flow import Flow
-from wfcore.checking.needs import DURATION, INSTANT
 from wfcore.definition import SignalNames
-from wfcore.expressions import Expression, ExpressionError, Template
+from wfcore.expressions import Expression, Template
 from wfcore.history import Kind
 from wfcore.interpreter import outputs, signals
 from wfcore.interpreter.run import Run
 from wfcore.parsing import Element, Reader, reads
 from wfcore.state import Frame, TaskStatus
-from wfcore.tasks.waiting import WAITING, Waiting, WaitingTask, duration_of, waiting
+from wfcore.tasks.deadlines import read_deadline, trace_deadline
+from wfcore.tasks.waiting import WAITING, Waiting, WaitingTask, waiting
 from wfcore.values import Value, Variables
 from wfcore.values.spelling import is_near_miss
-from wfcore.values.times import Micros, iso_text, parse_time, to_datetime, to_micros
+from wfcore.values.times import Micros, iso_text, to_datetime
 
 
 @frozen(kw_only=True)
@@ -28,7 +28,7 @@ class WaitTask(WaitingTask):
     live_status = TaskStatus.WAITING
     output_suffixes = ("payload",)
 
-    length: Template | None = reads(Reader.duration_template, "for")
+    length: Template | None = reads(read_deadline, "for")
     until: Expression | None = reads(Reader.expression, "until")
     signal: Template | None = reads(Reader.attribute_template, "signal")
 
@@ -47,11 +47,12 @@ class WaitTask(WaitingTask):
         return self.signal is None, self.on_close is None
 
     def used_on_entry(self) -> Mapping[str, object]:
-        return {"signal": self.signal, "for": self.length, "until": self.until, "timeout": self.timeout}
+        ends = {"for": self.length, "until": self.until, "timeout": self.timeout, "zone": self.zone}
+        return {"signal": self.signal, **ends}
 
     def trace(self, flow: Flow) -> None:
-        flow.require(self.length, DURATION, "for")
-        flow.require(self.until, INSTANT, "until")
+        trace_deadline(flow, self.length, "for", zoned=bool(self.zone))
+        trace_deadline(flow, self.until, "until", zoned=bool(self.zone))
         flow.value(self.signal)
         payload = _payload_type(flow, self.signal) if self.signal else types.NULL
         self.trace_waiting(flow, {"payload": payload}, gives=self.signal is not None)
@@ -66,7 +67,7 @@ class WaitTask(WaitingTask):
             if closing is None:
                 signals.listen(run, frame, name, place)
         elif closing is None:
-            frame.notes, frame.due = None, max(self._end(run, frame), run.time)
+            frame.notes, frame.due = None, self._end(run, frame)
             run.log(Kind.STARTED, frame, f"Waiting until {iso_text(to_datetime(frame.due))}")
             if frame.due == run.time:
                 closing = {"payload": None}
@@ -75,12 +76,9 @@ class WaitTask(WaitingTask):
 
     def _end(self, run: Run, frame: Frame) -> Micros:
         if self.length:
-            return run.time + duration_of(self.length, run, frame)
+            return self.deadline(run, frame, self.length, "for")
         assert self.until is not None
-        try:
-            return to_micros(parse_time(self.until.evaluate(outputs.seen_by(run, frame), run.now)))
-        except ValueError as error:
-            raise ExpressionError(f"until: {error}") from None
+        return self.deadline(run, frame, self.until, "until")
 
     def on_due(self, run: Run, frame: Frame) -> None:
         expires = waiting(frame).expires

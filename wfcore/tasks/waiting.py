@@ -6,12 +6,12 @@ from attrs import evolve, frozen
 
 from wfcore.checking import handlers
 from wfcore.checking.flow import Flow
-from wfcore.checking.needs import DURATION
+from wfcore.checking.needs import ZONE
 from wfcore.checking.types import Type
 from wfcore.definition import Body, Named, Tasks
 from wfcore.effects import CallHandler
 from wfcore.events import Failed, GivenBack, Outcome, Postponed, Succeeded
-from wfcore.expressions import ExpressionError, Template
+from wfcore.expressions import Expression, ExpressionError, Template
 from wfcore.history import Kind
 from wfcore.interpreter import asking, errors, outputs, withdrawal
 from wfcore.interpreter.run import Run
@@ -19,11 +19,13 @@ from wfcore.parsing import ANY_TASKS, NAMED_TEXT, TASK, Element, Reader, reads, 
 from wfcore.repeats import Verdict, verdict_of
 from wfcore.state import NO_ATTEMPTS, Frame, Notes, TaskError, TaskStatus
 from wfcore.tasks.base import TaskType, evaluate_all
+from wfcore.tasks.deadlines import DEADLINES, deadline_of, read_deadline, read_zone, trace_deadline
 from wfcore.values import BadValue, Variables, copy_of
-from wfcore.values.times import MINUTE, Micros, parse_duration, to_timedelta
+from wfcore.values.calendars import parse_zone
+from wfcore.values.times import MINUTE, Micros, to_timedelta
 
 WAITING = TASK.extended(
-    "timeout? on_close? sensitive?=true|false",
+    "timeout? zone? on_close? sensitive?=true|false",
     param=("*", NAMED_TEXT),
     on_timeout=("?", shape(task=ANY_TASKS)),
 )
@@ -42,20 +44,14 @@ def waiting(frame: Frame) -> Waiting:
     return frame.notes if isinstance(frame.notes, Waiting) else Waiting()
 
 
-def duration_of(template: Template, run: Run, frame: Frame) -> Micros:
-    try:
-        return parse_duration(template.evaluate(outputs.seen_by(run, frame), run.now))
-    except ValueError as error:
-        raise ExpressionError(str(error)) from None
-
-
 @frozen(kw_only=True)
 class WaitingTask(TaskType):
     """Its `on_close` handler is offered its outputs, under their suffixes."""
 
     notes_type = Waiting
 
-    timeout: Template | None = reads(Reader.duration_template, "timeout")
+    timeout: Template | None = reads(read_deadline, "timeout")
+    zone: Template | None = reads(read_zone)
     on_close: str | None = reads(Reader.word, "on_close")
     params: Named = reads(Reader.params)
     on_timeout: Tasks | None = reads(Reader.child_body, "on_timeout")
@@ -67,6 +63,8 @@ class WaitingTask(TaskType):
             reader.problem(param, "a <param> here is for the on_close handler, and there is none")
         if (on_timeout := element.one("on_timeout")) and "timeout" not in element.attributes:
             reader.problem(on_timeout, "<on_timeout> needs a timeout on its task")
+        if self.zone and element.attributes.keys().isdisjoint(DEADLINES):
+            reader.problem(element, "a zone here is for the timeout, and there is none")
 
     def close(self, run: Run, frame: Frame, closing: Variables, message: str) -> None:
         """Ends the task with what it waited for."""
@@ -88,7 +86,8 @@ class WaitingTask(TaskType):
     def trace_waiting(self, flow: Flow, closing: dict[str, Type], *, gives: bool = True) -> None:
         """`closing` has the types of what it waits for."""
         scope = flow.scope
-        flow.require(self.timeout, DURATION, "timeout")
+        flow.require(self.zone, ZONE, "zone")
+        trace_deadline(flow, self.timeout, "timeout", zoned=bool(self.zone))
         possible = handlers.outputs_of(self, handlers.result_of(flow, self.on_close)) if self.on_close else []
         if self.on_close:
             handlers.trace_params(flow, self.on_close, self.params, closing if scope.live else {}, self.at)
@@ -105,7 +104,16 @@ class WaitingTask(TaskType):
             flow.either(closed, partial(flow.tasks, self.on_timeout))
 
     def expiry(self, run: Run, frame: Frame) -> Micros | None:
-        return run.time + duration_of(self.timeout, run, frame) if self.timeout else None
+        return self.deadline(run, frame, self.timeout, "timeout") if self.timeout else None
+
+    def deadline(self, run: Run, frame: Frame, source: Expression | Template, attribute: str) -> Micros:
+        scopes = outputs.seen_by(run, frame)
+        try:
+            zone = parse_zone(self.zone.evaluate(scopes, run.now)) if self.zone else None
+            written = source.evaluate(scopes, run.now)
+            return deadline_of(written, run.time, zone, DEADLINES[attribute])
+        except ValueError as error:
+            raise ExpressionError(f"{attribute}: {error}") from None
 
     def try_closing(self, run: Run, frame: Frame, closing: Variables) -> None:
         if self.on_close is None:

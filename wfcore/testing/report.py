@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
+from functools import partial
 from typing import Annotated, Any, TypedDict
 
 from attrs import asdict, frozen
@@ -14,9 +16,10 @@ from wfcore.review import EntryStatusName
 from wfcore.state import Status, StatusName, TaskStatus, TaskStatusName
 from wfcore.testing.tables import Data, NamedData, read_table, structure
 from wfcore.values import Value, Variables
+from wfcore.values.calendars import end_of
 from wfcore.values.json_text import to_json
 from wfcore.values.masking import Masker, shorten
-from wfcore.values.times import SECOND, Duration, Micros, parse_duration
+from wfcore.values.times import SECOND, Duration, Micros, parse_duration, to_micros
 
 
 @frozen(kw_only=True)
@@ -43,8 +46,13 @@ def seconds(length: Micros) -> float:
     return length / SECOND if length % SECOND else length // SECOND
 
 
-def _time(written: object) -> float | None:
-    return None if written is None else seconds(parse_duration(written))
+def time_since(start: datetime, written: object) -> Micros:
+    """How long a duration is that begins at `start`."""
+    return end_of(written, to_micros(start)) - to_micros(start)
+
+
+def _time(start: datetime, written: object) -> float | None:
+    return None if written is None else seconds(time_since(start, written))
 
 
 def _pair(written: object, example: str) -> list[str]:
@@ -56,7 +64,7 @@ def _pair(written: object, example: str) -> list[str]:
 
 def _call(written: object) -> str:
     time, task = _pair(written, "60 book")
-    return f"{_time(time)} {task}"
+    return f"{seconds(parse_duration(time))} {task}"
 
 
 def _review(written: object) -> str:
@@ -72,8 +80,8 @@ class Expected(TypedDict, total=False):
     context: NamedData
     absent: Sequence[str]
     calls: Sequence[Annotated[str, _call]]
-    ended_at: Annotated[Duration | None, _time]
-    resume_at: Annotated[Duration | None, _time]
+    ended_at: Duration | None
+    resume_at: Duration | None
     tasks: Mapping[
         str, Annotated[TaskStatus | TaskStatusName, lambda written: structure(written, TaskStatusName)]
     ]
@@ -82,10 +90,11 @@ class Expected(TypedDict, total=False):
     refused: int
 
 
-def read_expectations(written: object) -> tuple[dict[str, Any], list[str]]:
+def read_expectations(written: object, start: datetime) -> tuple[dict[str, Any], list[str]]:
     """The expectations in the report's own terms, and what is wrong with them."""
     problems: list[str] = []
-    return read_table(written, Expected.__annotations__, "expect: ", problems), problems
+    times = dict.fromkeys(("ended_at", "resume_at"), Annotated[float, partial(_time, start)])
+    return read_table(written, Expected.__annotations__ | times, "expect: ", problems), problems
 
 
 def differences(report: Report, expected: Mapping[str, Any], hide: Masker) -> list[str]:

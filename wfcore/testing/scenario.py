@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Annotated, Any, NamedTuple
 
@@ -12,12 +13,12 @@ from returns.result import Failure, Result, Success
 from wfcore.events import LossCode
 from wfcore.problems import Problem, Problems
 from wfcore.testing import scripts
-from wfcore.testing.report import read_expectations
+from wfcore.testing.report import read_expectations, time_since
 from wfcore.testing.simulation import START
 from wfcore.testing.tables import Data, NamedData, read_table, structure
 from wfcore.values import Variables
 from wfcore.values.json_text import exact_number
-from wfcore.values.times import parse_time
+from wfcore.values.times import parse_time, to_timedelta
 
 # A run may last centuries, and must stay within the years that a datetime holds.
 _START_YEARS = range(1970, 9000)
@@ -68,7 +69,6 @@ def _tables(written: object) -> list[Any]:
 _Code = Annotated[str, _code]
 _TOP: Mapping[str, Any] = {
     "start": Annotated[datetime, _start],
-    "until": timedelta,
     "timer": bool,
     "context": NamedData,
     "outcomes": Mapping[str, Any],
@@ -108,16 +108,21 @@ def parse_scenario(source: bytes | str) -> Result[Scenario, Problems]:
     except (ValueError, RecursionError) as error:
         return Failure(Problems([_unreadable(error)]))
     problems: list[str] = []
-    read = read_table(written, _TOP, "", problems)
+    start = START
+    with suppress(ValueError):  # It is reported with the other keys.
+        start = _start(written.get("start", START))
+    time = Annotated[timedelta, lambda duration: to_timedelta(time_since(start, duration))]
+    read = read_table(written, {**_TOP, "until": time}, "", problems)
     read["outcomes"] = {
         label: _script(script, f"outcomes.{label}", problems)
         for label, script in read.get("outcomes", {}).items()
     }
     events = [
-        _event(event, f"event {number}: ", problems) for number, event in enumerate(read.get("events", ()), 1)
+        _event(event, time, f"event {number}: ", problems)
+        for number, event in enumerate(read.get("events", ()), 1)
     ]
     read["events"] = tuple(event for event in events if event)
-    read["expect"], wrong = read_expectations(read.get("expect", {}))
+    read["expect"], wrong = read_expectations(read.get("expect", {}), start)
     if problems or wrong:
         return Failure(Problems(map(Problem, problems + wrong)))
     return Success(Scenario(**read))
@@ -153,8 +158,8 @@ def _script(written: object, place: str, problems: list[str]) -> tuple[scripts.S
     return tuple(script)
 
 
-def _event(written: object, place: str, problems: list[str]) -> ScenarioEvent | None:
-    kind, read = _one_kind(written, _EVENTS, {"at": timedelta, "actor": str}, place, problems)
+def _event(written: object, time: object, place: str, problems: list[str]) -> ScenarioEvent | None:
+    kind, read = _one_kind(written, _EVENTS, {"at": time, "actor": str}, place, problems)
     if isinstance(written, dict) and "at" not in written:
         problems.append(f"{place}needs at, its time in seconds from the start")
     return ScenarioEvent(read.pop("at"), kind, read.pop(kind), read) if kind and "at" in read else None

@@ -36,8 +36,9 @@ from wfcore.testing.polling import Endless, Polling
 from wfcore.testing.report import Expected, Report, differences, explain, read_expectations, seconds
 from wfcore.testing.scripts import Scripted, Scripts
 from wfcore.values import Value, Variables, copy_of
+from wfcore.values.calendars import end_of
 from wfcore.values.records import Named, as_mapping
-from wfcore.values.times import Duration, Micros, parse_duration, to_datetime, to_micros, to_timedelta
+from wfcore.values.times import Duration, Micros, to_datetime, to_micros, to_timedelta
 
 START = datetime(2030, 1, 7, tzinfo=UTC)
 REVIEWER = "user:reviewer"
@@ -111,12 +112,12 @@ class Simulation:
 
     def advance(self, duration: Duration) -> Self:
         """Lets time pass, visiting every outcome and deadline on the way and at its end."""
-        end = self._time + parse_duration(duration)
+        end = end_of(duration, self._time)
         return self._move(end, end)
 
     def at(self, since_start: Duration) -> Self:
         """Advances to that time, but holds its own deadlines back, so that events sent next are just in time."""
-        end = self._origin + parse_duration(since_start)
+        end = end_of(since_start, self._origin)
         if end < self._time:
             raise ValueError(f"the clock is already at {seconds(self._time - self._origin)} seconds")
         return self._move(end, end - 1)
@@ -246,7 +247,7 @@ class Simulation:
 
     def differences(self, expected: Mapping[str, object]) -> list[str]:
         """How the report departs from `expected`, which is a scenario's `[expect]`."""
-        wanted, problems = read_expectations(dict(expected))
+        wanted, problems = read_expectations(dict(expected), self.start)
         if problems:
             raise ValueError("\n".join(problems))
         return differences(self.report(in_clear=True), wanted, masker(self.definition, self.state))

@@ -3,7 +3,8 @@
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal, localcontext
-from typing import TypeAlias
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
 
 from wfcore.problems import quoted
 
@@ -32,11 +33,23 @@ _IN_UNITS = re.compile(
     rf"(?:{_NUMBER} ?w ?)?(?:{_NUMBER} ?d ?)?(?:{_NUMBER} ?h ?)?(?:{_NUMBER} ?m ?)?(?:{_NUMBER} ?s)?"
 )
 _IN_ISO = re.compile(
-    rf"P(?:{_NUMBER}W)?(?:{_NUMBER}D)?(?:T(?=[0-9])(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?)?"
+    rf"P(?:{_NUMBER}Y)?(?:{_NUMBER}M)?(?:{_NUMBER}W)?(?:{_NUMBER}D)?"
+    rf"(?:T(?=[0-9])(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?)?"
 )
-_UNITS = (7 * DAY, DAY, HOUR, MINUTE, SECOND)
+_LONGEST_REMEMBERED = 30
 # The host may have given its threads any precision and any traps.
 _ARITHMETIC = Context(prec=60, Emin=-999, Emax=999, traps=[])
+
+
+class Span(NamedTuple):
+    """A duration in the parts that a calendar counts apart. `days` are the whole ones among its weeks and days."""
+
+    months: int
+    days: int
+    rest: Micros
+
+    def backwards(self) -> "Span":
+        return Span(-self.months, -self.days, -self.rest)
 
 
 def to_micros(time: datetime) -> Micros:
@@ -75,34 +88,59 @@ def parse_time(written: object) -> datetime:
     raise ValueError(f"the time {quoted(written)} has no offset; add Z or one such as +01:00")
 
 
-def parse_duration(written: object) -> Micros:
-    """Reads seconds (`90`), units (`1h30m`), ISO 8601 (`PT5M`) or a timedelta. Raises `ValueError`."""
+def parse_span(written: object) -> Span:
+    """Reads seconds (`90`), units (`1h30m`), ISO 8601 (`PT5M`, `P1M`) or a timedelta. Raises `ValueError`."""
+    is_short_text = type(written) is str and len(written) <= _LONGEST_REMEMBERED
+    return _remembered_span(written) if is_short_text else _span_of(written)
+
+
+def _span_of(written: object) -> Span:
     with localcontext(_ARITHMETIC):
-        length = _length_of(written)
-    if length is None or length < 0:
-        raise ValueError(f"{quoted(written)} is not a duration such as 90, 5m, 1h30m, 2d or PT5M")
-    if length > LONGEST:
-        raise ValueError(f"{quoted(written)} is longer than 100 years")
-    return round(length)
+        parts = _parts_of(written)
+        if parts is None or min(parts) < 0:
+            raise ValueError(f"{quoted(written)} is not a duration such as 90, 5m, 1h30m, 2d or PT5M")
+        months, days, rest = parts
+        if months * YEAR / 12 + days * DAY + rest > LONGEST:
+            raise ValueError(f"{quoted(written)} is longer than 100 years")
+        if months != int(months):
+            raise ValueError(f"{quoted(written)} has a fraction of a month; write that as days, as in P1M15D")
+        return Span(int(months), int(days), round((days - int(days)) * DAY + rest))
+
+
+_remembered_span = lru_cache(maxsize=256)(_span_of)  # Every instance meets the same few.
+
+
+def parse_duration(written: object) -> Micros:
+    """For where a duration needs one length, wherever it begins. Raises `ValueError`."""
+    months, days, rest = parse_span(written)
+    if months:
+        raise ValueError(
+            f"{quoted(written)} has months or years, whose length varies, and a fixed length is needed here; "
+            "write 30d for days, or PT1M for a minute"
+        )
+    return days * DAY + rest
 
 
 def as_timedelta(written: object) -> timedelta:
     return to_timedelta(parse_duration(written))
 
 
-def _length_of(written: object) -> Decimal | None:
+def _parts_of(written: object) -> tuple[Decimal, Decimal, Decimal] | None:
+    """Months, days and microseconds."""
+    zero = Decimal()
     if isinstance(written, timedelta):
-        return Decimal(written // _MICROSECOND)
+        return zero, zero, Decimal(written // _MICROSECOND)
     if isinstance(written, int | float | Decimal) and not isinstance(written, bool):
-        seconds = Decimal(str(written))
-        return max(min(seconds, Decimal(LONGEST)), Decimal(-1)) * SECOND if seconds.is_finite() else None
-    if isinstance(written, str):
+        if (seconds := Decimal(str(written))).is_finite():
+            return zero, zero, max(min(seconds, Decimal(LONGEST)), Decimal(-1)) * SECOND
+    elif isinstance(written, str):
         text = written.strip()
         found = _IN_UNITS.fullmatch(text + "s" if re.fullmatch(_NUMBER, text) else text)
         found = found or _IN_ISO.fullmatch(text)
         if found and any(found.groups()):
-            amounts = zip(found.groups("0"), _UNITS, strict=True)
-            return sum((Decimal(amount) * unit for amount, unit in amounts), Decimal())
+            *in_iso, weeks, days, hours, minutes, seconds = map(Decimal, found.groups("0"))
+            years, months = in_iso or (zero, zero)
+            return 12 * years + months, 7 * weeks + days, hours * HOUR + minutes * MINUTE + seconds * SECOND
     return None
 
 

@@ -13,7 +13,8 @@ from wfcore.effects import task_of
 from wfcore.hosting import printable, timeline
 from wfcore.problems import did_you_mean
 from wfcore.testing import START, task_named
-from wfcore.values.times import Duration
+from wfcore.values.calendars import end_of
+from wfcore.values.times import Duration, to_micros
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.engine.options import Meters, Queue, QueueOptions, Tracers
@@ -133,7 +134,11 @@ class SimulatedEngine(Engine):
 
     def advance(self, duration: Duration) -> int:
         """Does what is due now, on the way and at the end, each at its time. Returns the number of actions begun."""
-        return self._worker.advance(arguments.duration(duration, "advance"))
+        try:
+            end = end_of(duration, to_micros(self.now))
+        except ValueError as problem:
+            raise InvalidInput(f"advance: {problem}") from None
+        return self._worker.advance_to(end)
 
     def _work(
         self,

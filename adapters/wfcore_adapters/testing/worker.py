@@ -55,8 +55,8 @@ class SimulatedWorker:
         self._own_loop: AbstractEventLoop | None = None
         self._busy = False
 
-    def advance(self, duration: Micros) -> int:
-        end, begun = to_micros(self.now) + duration, self.run_due()
+    def advance_to(self, end: Micros) -> int:
+        begun = self.run_due()
         while (due := self._next_at()) <= end:
             self.now = to_datetime(int(due))
             begun += self.run_due()

@@ -2,25 +2,24 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import UTC, date, datetime, tzinfo
-from functools import lru_cache
-from zoneinfo import ZoneInfo
+from datetime import UTC, date, datetime
+from datetime import time as clock
+from functools import wraps
 
 from wfcore.expressions.budget import Meter
-from wfcore.expressions.errors import ExpressionError, need_text
-from wfcore.values import Value
-from wfcore.values.times import DAY, iso_text, parse_duration, parse_time, to_timedelta
+from wfcore.expressions.errors import ExpressionError, need_integer, need_list, need_text
+from wfcore.values import Value, calendars
+from wfcore.values.calendars import OUT_OF_RANGE, date_in, parse_zone
+from wfcore.values.times import DAY, iso_text, parse_span, parse_time, to_timedelta
 
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_ZONE = re.compile(r"[\w+-]{1,30}(?:/[\w+-]{1,30}){0,2}", re.ASCII)
+_TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
 _DIRECTIVE = re.compile(r"%([-:]?.?)", re.DOTALL)
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
 )
-_OUT_OF_RANGE = "the time lies outside the years 1 to 9999"
+_WEEKDAYS = {name.lower(): number for number, day in enumerate(_DAYS) for name in (day, day[:3])}
 
 # The C library's strftime depends on the locale and the platform, so only offsets are left to Python's.
 _DIRECTIVES: dict[str, Callable[[datetime], str]] = {
@@ -59,9 +58,9 @@ def _read(meter: Meter, value: Value) -> tuple[datetime, bool]:
     """The time, and whether it was a date alone."""
     meter.spend(60)
     text = need_text(value).strip()
+    if day := date_in(text):
+        return datetime.combine(day, clock(), UTC), True
     try:
-        if _DATE.fullmatch(text):
-            return datetime.combine(date.fromisoformat(text), datetime.min.time(), UTC), True
         return parse_time(text), False
     except ValueError:
         raise ExpressionError(
@@ -69,38 +68,80 @@ def _read(meter: Meter, value: Value) -> tuple[datetime, bool]:
         ) from None
 
 
-def _shift(sign: int) -> Callable[[Meter, Value, Value], str]:
-    def shift(meter: Meter, value: Value, duration: Value) -> str:
+def _shift(sign: int) -> Callable[..., str]:
+    def shift(meter: Meter, value: Value, duration: Value, zone: Value = "UTC") -> str:
         time, date_alone = _read(meter, value)
+        place = parse_zone(need_text(zone))
         meter.read_all(duration)
         try:
-            length = parse_duration(duration)
-            time += to_timedelta(sign * length)
+            span = parse_span(duration) if sign > 0 else parse_span(duration).backwards()
         except ValueError:
             raise ExpressionError(
-                "expected a duration such as 90, '1h30m' or '2d', from 0 to 100 years"
+                "expected a duration such as 90, '1h30m', '2d' or 'P1M', in whole months and from 0 to 100 years"
             ) from None
-        except OverflowError:
-            raise ExpressionError(_OUT_OF_RANGE) from None
-        return time.date().isoformat() if date_alone and length % DAY == 0 else iso_text(time)
+        if not date_alone:
+            return iso_text(calendars.time_after(time, span, place))
+        day, rest = calendars.day_after(time.date(), span), to_timedelta(span.rest)
+        return (
+            iso_text(calendars.midnight(day, place) + rest) if span.rest % DAY else (day + rest).isoformat()
+        )
 
     return shift
 
 
-@lru_cache(maxsize=1024)
-def _zone(name: str) -> tzinfo:
-    if name == "UTC":
-        return UTC
-    # "localtime" is a file among the zones of many systems, and differs from one machine to the next.
-    if _ZONE.fullmatch(name) and name != "localtime":
-        with suppress(KeyError, ValueError, OSError):
-            return ZoneInfo(name)
-    raise ExpressionError("the zone is not a known one such as 'Europe/Berlin'")
+def parse_time_of_day(written: Value) -> clock:
+    """Raises `ValueError`, which does not show the value."""
+    if type(written) is str and (found := _TIME_OF_DAY.fullmatch(written)):
+        hour, minute, second = map(int, found.groups("0"))
+        return clock(hour, minute, second)
+    raise ValueError("expected a time of day from '00:00' to '23:59:59'")
+
+
+def _at_time(meter: Meter, value: Value, time_of_day: Value, zone: Value = "UTC") -> str:
+    time, date_alone = _read(meter, value)
+    place = parse_zone(need_text(zone))
+    day = (time if date_alone else time.astimezone(place)).date()
+    return iso_text(calendars.instants_of(datetime.combine(day, parse_time_of_day(time_of_day)), place)[0])
+
+
+def parse_holiday(written: Value) -> date:
+    """Raises `ValueError`, which does not show the value."""
+    if day := date_in(written):
+        return day
+    raise ValueError("a holiday is not a date such as '2030-12-25'")
+
+
+def parse_weekday(written: Value) -> int:
+    """Raises `ValueError`, which does not show the value."""
+    if type(written) is str and written.lower() in _WEEKDAYS:
+        return _WEEKDAYS[written.lower()]
+    raise ValueError("a day of the weekend is not a name such as 'Sat' or 'Sunday'")
+
+
+def _plus_business_days(
+    meter: Meter,
+    value: Value,
+    days: Value,
+    zone: Value = "UTC",
+    holidays: Value = None,
+    weekend: Value = None,
+) -> str:
+    time, date_alone = _read(meter, value)
+    place = parse_zone(need_text(zone))
+    holidays = [] if holidays is None else need_list(holidays)
+    weekend = ["Sat", "Sun"] if weekend is None else need_list(weekend)
+    meter.read_all([holidays, weekend])
+    meter.spend(40 + 8 * (len(holidays) + len(weekend)))
+    if len(days_off := set(map(parse_weekday, weekend))) == len(_DAYS):
+        raise ExpressionError("the weekend leaves no business day")
+    start = (time if date_alone else time.astimezone(place)).date()
+    day = calendars.business_day(start, need_integer(days), days_off, map(parse_holiday, holidays))
+    return day.isoformat() if date_alone else iso_text(calendars.on_day(day, time, place))
 
 
 def _strftime(meter: Meter, value: Value, format: Value, zone: Value = "UTC") -> str:
     time, date_alone = _read(meter, value)
-    place = _zone(need_text(zone))
+    place = parse_zone(need_text(zone))
     meter.read(need_text(format))
     meter.spend(10 * format.count("%"))
 
@@ -111,12 +152,9 @@ def _strftime(meter: Meter, value: Value, format: Value, zone: Value = "UTC") ->
         text = _DIRECTIVES[name](local)
         return text if name == directive[1] else text.lstrip("0 ") or "0"
 
-    try:
-        # A date alone is the same day everywhere.
-        local = time.replace(tzinfo=place) if date_alone else time.astimezone(place)
-        return _DIRECTIVE.sub(fill, format)
-    except OverflowError:
-        raise ExpressionError(_OUT_OF_RANGE) from None
+    # A date alone is the same day everywhere.
+    local = time.replace(tzinfo=place) if date_alone else time.astimezone(place)
+    return _DIRECTIVE.sub(fill, format)
 
 
 def current_time(meter: Meter) -> str:
@@ -126,7 +164,26 @@ def current_time(meter: Meter) -> str:
     try:
         return iso_text(meter.now)
     except OverflowError:
-        raise ExpressionError(_OUT_OF_RANGE) from None
+        raise ExpressionError(OUT_OF_RANGE) from None
 
 
-FILTERS: dict[str, Callable[..., Value]] = {"minus": _shift(-1), "plus": _shift(1), "strftime": _strftime}
+def _as_filter(function: Callable[..., str]) -> Callable[..., Value]:
+    @wraps(function)
+    def apply(*arguments: object, **named: Value) -> str:
+        try:
+            return function(*arguments, **named)
+        except OverflowError:
+            raise ExpressionError(OUT_OF_RANGE) from None
+        except ValueError as error:
+            raise ExpressionError(str(error)) from None
+
+    return apply
+
+
+FILTERS: dict[str, Callable[..., Value]] = {
+    "at_time": _as_filter(_at_time),
+    "minus": _as_filter(_shift(-1)),
+    "plus": _as_filter(_shift(1)),
+    "plus_business_days": _as_filter(_plus_business_days),
+    "strftime": _as_filter(_strftime),
+}

@@ -90,16 +90,17 @@ def _fire_timers(commit: Commit) -> int:
         runs, held_up = _unfinished_runs(commit, schedule)
         if held_up:
             continue
-        starts, after = schedule.fired(commit.now)
+        stands_for, after = schedule.fired(commit.now)
         try:
-            if starts:
+            if stands_for:
                 catalog = commit.shared.catalog
                 definition = (
                     catalog.own[workflow] if schedule.from_files else catalog.newest(commit.repo, workflow)
                 )
                 origin = Origin(schedule.woken_by or f"timer:{workflow}")
+                values = definition.timer_values(stands_for)
                 after = evolve(
-                    after, runs=(*runs, start_instance(commit, definition, {}, origin, timer=True))
+                    after, runs=(*runs, start_instance(commit, definition, values, origin, timer=True))
                 )
         except Unprocessable as fault:
             # Undoing this commit would leave the timer due, to fail again at once. The run stays, as a dead letter.

@@ -71,7 +71,7 @@ SCALARS: dict[type, tuple[str, Callable[[Value], object]]] = {
     date: ("a date such as 2030-01-07", date.fromisoformat),
     datetime: ("a time with its offset, such as 2030-01-07T09:00:00Z", _datetime),
     time: ("a time of day such as 09:00", time.fromisoformat),
-    timedelta: ("a duration such as 90 or 5m", as_timedelta),
+    timedelta: ("a duration of a fixed length, such as 90 or 5m, so without months or years", as_timedelta),
     UUID: ("a UUID", lambda value: UUID(str.strip(value))),
     Path: ("a path", Path),
 }
