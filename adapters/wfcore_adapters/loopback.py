@@ -103,18 +103,20 @@ class HttpExchange(BaseHTTPRequestHandler):
 
 
 class HttpServer(LoopbackServer):
-    """`respond` gives the status and the value to send as JSON; None is an empty body."""
+    """`respond` gives the status and the value to send as JSON; None is an empty body. Headers may follow."""
 
-    def __init__(self, respond: Callable[[Request], tuple[int, Value]]) -> None:
+    def __init__(
+        self, respond: Callable[[Request], tuple[int, Value] | tuple[int, Value, Mapping[str, str]]]
+    ) -> None:
         super().__init__(HttpExchange)
         self.url = f"http://127.0.0.1:{self.port}"
         self.requests: list[Request] = []
         self.respond = respond
 
     def answer(self, request: Request, exchange: HttpExchange) -> None:
-        status, value = self.respond(request)
+        status, value, headers = (*self.respond(request), {})[:3]
         body = b"" if value is None else to_json(value).encode()
-        exchange.reply(status, body, {"Content-Type": "application/json"})
+        exchange.reply(status, body, {"Content-Type": "application/json", **headers})
 
 
 class _SmtpSession(socketserver.StreamRequestHandler):

@@ -40,6 +40,12 @@ def test_it_runs_on_time_while_the_task_waits(attributes, hours):
     assert (hours_of(run), run.tasks) == (hours, {"payment": "waiting"})
 
 
+def test_it_can_follow_the_business_days():
+    morning = "{{ now | plus_business_days(2) | at_time('09:00') }}"
+    run = simulate(payment(after(for_=morning, every=morning, max=3))).advance("30d")
+    assert hours_of(run) == [2 * 24 + 9, 4 * 24 + 9, 8 * 24 + 9]  # Wednesday, Friday, Tuesday.
+
+
 def test_it_ends_with_its_task():
     run = (
         simulate(payment(after(every="1d")), wait("later", for_="9d"))

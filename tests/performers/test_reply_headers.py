@@ -6,9 +6,14 @@ from wfcore_adapters.loopback import HttpServer
 
 
 def context_after(reply, *content, url):
-    with HttpServer(reply) as server, Engine(
-        url, workflows=workflow(*content, strict=True), settings={"API": server.url, "TOKEN": "t0ken-t0ken"}
-    ) as engine:
+    with (
+        HttpServer(reply) as server,
+        Engine(
+            url,
+            workflows=workflow(*content, strict=True),
+            settings={"API": server.url, "TOKEN": "t0ken-t0ken"},
+        ) as engine,
+    ):
         instance_id = engine.start("flow")
         engine.run_due()
         assert engine.instance(instance_id).status == "completed"
@@ -27,7 +32,9 @@ def test_paging_follows_a_header(sqlite_url):
         set_var("next", page="{{ get_headers['x-next-page'] }}"),
     )
     begin = set_var("begin", page="1", items="{{ [] }}")
-    assert context_after(reply, begin, task("while", "pages", *loop, test="true"), url=sqlite_url)["items"] == [1, 2, 3]
+    assert context_after(reply, begin, task("while", "pages", *loop, test="true"), url=sqlite_url)[
+        "items"
+    ] == [1, 2, 3]
 
 
 def test_no_credential_is_kept(sqlite_url):

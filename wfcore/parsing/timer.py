@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from wfcore.parsing.reader import Reader
 from wfcore.parsing.xml import Element
-from wfcore.scheduling import Timer
+from wfcore.scheduling import SCHEDULED_AT, Timer
 from wfcore.scheduling.timers import CatchUp, clock_readings, cron_fields
 from wfcore.values.fields import Field
 from wfcore.values.times import ANY_TIME, MINUTE
@@ -45,6 +45,20 @@ def read_timer(workflow: Element, inputs: tuple[Field, ...], reader: Reader) -> 
             element, f"zone: {timer.zone!r:.80} depends on the machine; name a place, such as Europe/Berlin"
         )
     return timer
+
+
+def has_scheduled_at(workflow: Element) -> bool:
+    """Not if it makes a variable of that name."""
+    if workflow.one("timer") is None:
+        return False
+    pending = [workflow]
+    while pending:
+        element = pending.pop()
+        pending += (child for child in element.children if child.tag != "subflow")
+        made = element.get("name" if element.tag in ("input", "var") else "into")
+        if made == SCHEDULED_AT:
+            return False
+    return True
 
 
 def _surprises(fields: list[str]) -> Iterator[str]:

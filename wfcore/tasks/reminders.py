@@ -8,7 +8,7 @@ from functools import partial
 from attrs import frozen
 
 from wfcore.checking.flow import Flow, Traceable
-from wfcore.checking.needs import DURATION
+from wfcore.checking.needs import ZONE
 from wfcore.definition import Body, Task, Tasks
 from wfcore.expressions import ExpressionError, Template, compile_template
 from wfcore.history import Kind
@@ -17,26 +17,28 @@ from wfcore.interpreter.behaviour import Behaviour, task_at
 from wfcore.interpreter.run import Run
 from wfcore.parsing import Element, Reader
 from wfcore.state import Ending, Frame, Joined, Reminding, TaskError
+from wfcore.tasks.deadlines import deadline_at, read_deadline, read_zone, trace_deadline
 from wfcore.tasks.parallel import trace_side_by_side
-from wfcore.tasks.waiting import WaitingTask, duration_of
-from wfcore.values.times import Micros
+from wfcore.tasks.waiting import WaitingTask
+from wfcore.values.times import Micros, parse_span
 
 
 def with_reminders(reader: Reader, element: Element, main: Task) -> Task:
     reminders = []
     for index, after in enumerate(element.all("after")):
-        every, most = reader.duration_template(after, "every"), reader.integer(after, "max", 1)
+        every, most = reader.attribute_template(after, "every"), reader.integer(after, "max", 1)
         if most and most > 1 and "every" not in after.attributes:
             reader.problem(after, 'max: needs every="…", without which it runs once')
         if every and every.constant is not None:
-            reader.duration(after, "every", positive=True)
+            reader.value(after, "every", _require_a_length)
         reminders.append(
             ReminderTask(
                 id=f"{main.id}.after{index + 1}",
                 at=after.position(),
                 review=main.review,
-                first=reader.duration_template(after, "for") or compile_template("0"),
+                first=read_deadline(reader, after, "for", "either") or compile_template("0"),
                 every=every,
+                zone=read_zone(reader, after),
                 most=most if every else 1,
                 body=reader.body(after),
             )
@@ -44,6 +46,11 @@ def with_reminders(reader: Reader, element: Element, main: Task) -> Task:
     whole = RemindedTask(id=f"{main.id}.after", at=main.at, main=main, reminders=tuple(reminders))
     reader.tasks.update((each.id, each) for each in (whole, *reminders))
     return whole
+
+
+def _require_a_length(text: str) -> None:
+    if not any(parse_span(text)):
+        raise ValueError("must be longer than 0")
 
 
 @frozen(kw_only=True)
@@ -55,6 +62,7 @@ class ReminderTask(Traceable, Behaviour):
 
     first: Template
     every: Template | None
+    zone: Template | None
     most: int | None
     body: Tasks
 
@@ -68,27 +76,31 @@ class ReminderTask(Traceable, Behaviour):
         return f"after {self.first.source}{every}" + (f", {self.most} times" if every and self.most else "")
 
     def used_on_entry(self) -> dict[str, object]:
-        return {"for": self.first}
+        return {"for": self.first, "zone": self.zone}
 
     def trace(self, flow: Flow) -> None:
         def one_round() -> None:
             flow.tasks(self.body)
-            flow.require(self.every, DURATION, "every")
+            trace_deadline(flow, self.every, "every", "either", zoned=bool(self.zone))
 
-        flow.require(self.first, DURATION, "for")
-        if not flow.scope.live:  # A round is under way, and others may follow.
+        flow.require(self.zone, ZONE, "zone")
+        trace_deadline(flow, self.first, "for", "either", zoned=bool(self.zone))
+        if self.every and not flow.scope.live:  # A round is under way, and others may follow.
             one_round()
-        flow.repeatedly(self.id, one_round) if self.every else one_round()
+        if self.every:
+            flow.repeatedly(self.id, one_round)
+        else:
+            one_round()
 
     def enter(self, run: Run, frame: Frame) -> None:
         frame.notes = notes = frame.notes if isinstance(frame.notes, Reminding) else Reminding(0)
         frame.first = frame.count = 0
-        delay = self.every if notes.reminded else self.first
+        attribute, delay = ("every", self.every) if notes.reminded else ("for", self.first)
         if delay is None or (self.most and notes.reminded >= self.most):
             run.advance(frame)
             return
         try:
-            frame.due = run.time + duration_of(delay, run, frame)
+            frame.due = deadline_at(run, frame, delay, self.zone, attribute, "either")
             if notes.reminded and frame.due <= run.time:
                 raise ExpressionError("every: must lie in the future")
         except ExpressionError as problem:
