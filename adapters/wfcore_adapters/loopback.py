@@ -114,7 +114,8 @@ class HttpServer(LoopbackServer):
         self.respond = respond
 
     def answer(self, request: Request, exchange: HttpExchange) -> None:
-        status, value, headers = (*self.respond(request), {})[:3]
+        reply = self.respond(request)
+        status, value, headers = reply if len(reply) == 3 else (*reply, {})
         body = b"" if value is None else to_json(value).encode()
         exchange.reply(status, body, {"Content-Type": "application/json", **headers})
 
