@@ -35,6 +35,7 @@ from wfcore.events import (
     Event,
     Failed,
     GivenBack,
+    Heartbeat,
     Hold,
     KeptOutcome,
     Lost,
@@ -58,7 +59,8 @@ from wfcore.values.limits import Limits
 __all__ = [
     "DEFAULT_TIMER_RETRIES", "UNFINISHED", "Action", "Attachment", "Begun", "CallHandler", "CallWebhook",
     "Cancel", "Cause", "CloseHumanTask", "Complete", "Confirm", "CreateReviewEntry", "Definition",
-    "Diagnosis", "Discard", "DropAction", "Effect", "Event", "Failed", "Field", "GivenBack", "Header", "Hold",
+    "Diagnosis", "Discard", "DropAction", "Effect", "Event", "Failed", "Field", "GivenBack", "Header",
+    "Heartbeat", "Hold",
     "Host", "InstanceFinished", "KeptOutcome", "Kind", "Limits", "Lost", "OpenHumanTask", "Outcome",
     "Postponed", "Problem", "Problems", "Record", "Refusal", "Refused", "Release", "ReopenHumanTask",
     "ScheduleResume", "SendMail", "SetVariables", "Signal", "StartWorkflow", "State", "Status", "StatusName",

@@ -35,6 +35,8 @@ class _Attempt:
     """A worker died during the last attempt, perhaps of it. So it should not run beside unsafe work."""
     safe: bool = field(default=False, kw_only=True)
     """Whether it is idempotent, so that losing it costs nobody a review."""
+    details: Value = field(default=None, kw_only=True, repr=False)
+    """From the last heartbeat of an earlier attempt. They are no part of the request."""
 
     @property
     def label(self) -> str:

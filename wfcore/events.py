@@ -19,6 +19,14 @@ class Begun:
 
 
 @frozen
+class Heartbeat:
+    """The begun action lives, so its timeout starts again. `details`, unless None, go to its later attempts."""
+
+    id: str
+    details: object = field(default=None, repr=False)
+
+
+@frozen
 class Succeeded:
     """`sensitive` holds texts within the outputs that people must not be shown."""
 
@@ -152,7 +160,17 @@ class Hold:
 
 Outcome: TypeAlias = Succeeded | Failed | Postponed | Lost
 Event: TypeAlias = (
-    Begun | Outcome | Signal | Complete | Cancel | Release | Confirm | Discard | SetVariables | Hold
+    Begun
+    | Heartbeat
+    | Outcome
+    | Signal
+    | Complete
+    | Cancel
+    | Release
+    | Confirm
+    | Discard
+    | SetVariables
+    | Hold
 )
 
 

@@ -111,6 +111,7 @@ class Attempts:
     question: Question | None = None
     lost: str | None = None  # The one attempt in doubt, if its worker was lost and may yet report.
     held: bool = False  # It has been held since the last restore.
+    details: Value = None  # From the last heartbeat that had any.
 
     def without_doubt(self) -> "Attempts":
         """Once a result or a reviewer has said what became of the attempts so far."""
@@ -306,6 +307,15 @@ class State:
         """When the first action that a worker has begun times out; None if there is none."""
         soonest = self.frames.least(_begun)
         return to_datetime(soonest[0]) if soonest else None
+
+    @property
+    def cancelling(self) -> bool:
+        """Whether it will end as cancelled, once what it awaits has reported and `<on_cancel>` has run."""
+        root = self.frames.get(ROOT)
+        return root is not None and (
+            isinstance(root.notes, Cancelling)
+            or (isinstance(root.ending, Finish) and root.ending.status is Status.CANCELLED)
+        )
 
     @property
     def only_waits_for_review(self) -> bool:

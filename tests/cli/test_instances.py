@@ -146,3 +146,17 @@ def test_an_app_brings_its_handlers_and_workflows(cli):
     assert "handlers that this process lacks: charge" in cli("cron-resume").stderr
     assert cli(*app, "cron-resume").output == ""
     assert cli.json("show", instance_id)["context"] == {"total": 12}
+
+
+def test_show_has_the_progress_and_a_cancellation_under_way(cli):
+    code = '@engine.handler("load")\ndef load(step: Step, pin):\n    step.heartbeat({"at": pin})\n    raise Fail()\n'
+    tasks = '<input name="pin" sensitive="true" default="s3cret"/>'
+    tasks += '<task type="call" id="load" handler="load"><param name="pin">{{ pin }}</param></task>'
+    instance_id = cli.start(cli.flow(tasks + '<on_cancel><task type="wait" id="tidy" for="1h"/></on_cancel>'))
+    cli("cron-resume", *cli.app(code))
+    assert 'Progress:\n  load  {"at": "***"}' in cli("show", instance_id).stdout
+    shown = cli.json("show", instance_id)
+    assert (shown["progress"], shown["cancelling"]) == ({"load": {"at": "***"}}, False)
+    assert "is active, being cancelled." in cli("cancel", instance_id).stdout
+    assert "active, being cancelled" in cli("show", instance_id).stdout
+    assert cli.json("show", instance_id)["cancelling"] is True

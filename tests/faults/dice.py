@@ -28,6 +28,7 @@ FAULTS = {
     "action postponed": 0.1,
     "reply lost": 0.2,
     "action hangs": 0.06,
+    "handler beats": 0.3,
     "outcome repeated": 0.2,
     "subscriber fails": 0.15,
 }

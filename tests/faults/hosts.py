@@ -7,12 +7,13 @@ from attrs import evolve
 from faults.dice import require
 from faults.flows import CHILD_DEFINITION, QUEUES
 from faults.store import Crash, FaultyStore
-from wfcore import GivenBack, Lost, StartWorkflow, Succeeded
+from wfcore import CallHandler, GivenBack, Lost, StartWorkflow, Succeeded
 from wfcore.hosting import NOTICE_KINDS, Notice
 from wfcore.values.times import SECOND
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.engine.worker.coordinator import Coordinator
 from wfcore_adapters.engine.worker.jobs import ClaimedJob, JobReport
+from wfcore_adapters.engine.worker.pulses import JobLink
 from wfcore_adapters.errors import StoreError
 from wfcore_adapters.stores import tables
 
@@ -99,9 +100,11 @@ class Host:
             coordinator.survey()
             self._must_look = False
         self._time_out()
+        self._beat()
         flying = sum(not each.abandoned for each in self.running)
         slots = self._run.concurrency - flying
         renews = flying and coordinator.should_renew(holding=True)
+        renews = renews or coordinator.pulses.are_due
         if not (coordinator.reports or coordinator.in_doubt or coordinator.has_work(slots) or renews):
             return
         dice.say(f"{self.name} begins a round with {len(coordinator.reports)} reports")
@@ -132,6 +135,7 @@ class Host:
                 f"{work.label} of {job.key[0]} is performed without a claim in the store",
             )
             deed = run.world.begin(job.key[0], work, run.audit.state_of)
+            run.world.check_details(deed)
             dice.say(f"{self.name} launches {work.label} of {job.key[0]} as {deed.mark}")
             running = Running(job, deed, dice.elapsed + work.timeout.total_seconds() * SECOND)
             if dice.strikes("action hangs", deed.mark):
@@ -140,10 +144,21 @@ class Host:
 
     def _time_out(self):
         for each in self.running:
-            late = self._dice.elapsed >= each.times_out_at or self.coordinator.time > each.job.timeout_at
+            late = self._dice.elapsed >= each.times_out_at or (
+                self.coordinator.time > each.job.timeout_at and not each.job.has_new_beat
+            )
             if late and not each.abandoned:
                 each.abandoned = True
                 self.coordinator.reports.append(JobReport(each.job, Lost(each.job.key[1], "timeout")))
+
+    def _beat(self):
+        """Also those that are abandoned, or whose claim is lost."""
+        dice = self._dice
+        for each in self.running:
+            job = each.job
+            if isinstance(job.work, CallHandler) and dice.strikes("handler beats", each.deed.mark):
+                JobLink(self.engine._runtime, job).beat(each.deed.mark)
+                each.times_out_at = dice.elapsed + job.work.timeout.total_seconds() * SECOND
 
     def _check_round(self):
         reports, audit = self.coordinator.reports, self._run.audit

@@ -16,6 +16,7 @@ def test_every_promise_holds_under_every_kind_of_fault():
     commands = ["start", "signal", "complete", "cancel", "release", "confirm", "discard", "migrate", "wake"]
     seen = ["worker_lost", "timeout", "late_result", "migrated", "timer run", "claim in a named queue"]
     seen += [
+        "details reach the next attempt",
         "check finds nothing",
         "check finds it done",
         "repeat with permission",

@@ -89,6 +89,14 @@ class World:
         for deed in self._doubts[duty]:
             require(deed.action.idempotency_key == key, f"{name} changes its key while it is in doubt")
 
+    def check_details(self, deed):
+        """A heartbeat's details are its deed's mark."""
+        if deed.action.details is not None:
+            earlier = self._deeds[deed.action.details]
+            same = (earlier.duty, frame_of(earlier.action.id)) == (deed.duty, frame_of(deed.action.id))
+            require(same, f"{deed.mark} is given the details of {earlier.mark}, which was other work")
+            self._dice.counts["seen: details reach the next attempt"] += 1
+
     def perform(self, deed):
         """Returns the outcome, and whether the history must come to show its mark."""
         dice, action, mark = self._dice, deed.action, deed.mark

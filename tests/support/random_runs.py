@@ -108,7 +108,8 @@ class RandomRun:
         if dice < 0.3 and self.humans:
             return [wfcore.Complete(rng.choice(list(self.humans)), *rng.choice([COMPLETION, ("maybe", {})]))]
         if self.begun and dice < 0.9:
-            return [self.outcome(rng.choice(list(self.begun)))]
+            id = rng.choice(list(self.begun))
+            return [wfcore.Heartbeat(id, {"at": SECRET})] if dice > 0.85 else [self.outcome(id)]
         if self.queued:
             id = rng.choice(list(self.queued))
             return rng.choice([[wfcore.Begun(id)], [wfcore.Begun(id), self.outcome(id)], [self.outcome(id)]])

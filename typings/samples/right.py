@@ -93,6 +93,9 @@ def tell(notice: Notice) -> None:
 def commands(lite: sqlite3.Connection, postgres: psycopg.Connection[object], session: Session) -> None:
     engine.subscribe("review_opened", tell)
     assert_type(charge(Decimal(1), Step("", "", None, {}, "", 1, "")), Done)
+    step = Step("", "", None, {}, "", 1, "", details={"rows": 1})
+    step.heartbeat({"rows": step.details["rows"] + 1})
+    assert_type(step.cancelled, bool)
     assert_type(engine.start("order", {"amount": Decimal("9.90")}, connection=lite), str)
     engine.signal("id", "paid", connection=postgres)
     engine.cancel("id", connection=session)

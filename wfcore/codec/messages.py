@@ -32,6 +32,7 @@ _EFFECTS: dict[str, type[Effect]] = {
 }
 _EVENTS: dict[str, type[Event]] = {
     "begun": events.Begun,
+    "heartbeat": events.Heartbeat,
     "succeeded": events.Succeeded,
     "failed": events.Failed,
     "postponed": events.Postponed,

@@ -12,11 +12,12 @@ from wfcore.hosting.recovery import (
     without_data,
 )
 from wfcore.hosting.worklist import NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
-from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, variables_at
+from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, progress, variables_at
 from wfcore.migration import judge_change, needed_outputs
 
 __all__ = [
     "NOTICE_KINDS", "HumanTask", "Notice", "NoticeKind", "Worklist", "aligned", "forsaken", "give_up",
     "is_out", "is_wanted", "judge_change", "keep", "label_of", "late_result", "leave_behind", "masked",
-    "masker", "needed_outputs", "printable", "stand_in", "timeline", "variables_at", "without_data",
+    "masker", "needed_outputs", "printable", "progress", "stand_in", "timeline", "variables_at",
+    "without_data",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from attrs import evolve
 
-from wfcore.effects import task_label
+from wfcore.effects import Action, task_label
 from wfcore.events import GivenBack, Postponed, Succeeded
 from wfcore.history import Kind
 from wfcore.interpreter import outputs
@@ -57,6 +57,12 @@ def ask(run: Run, frame: Frame, render: Callable[[datetime], R], place: str = ""
     frame.attempts = evolve(attempts, lost=None) if attempts.lost else attempts
     key_text = _hash(f"{run.state.workflow} {run.state.id} {attempts.key}", 16)
     return frame.action, attempts.number, key_text, copy_of(request)
+
+
+def with_details(frame: Frame, action: Action) -> Action:
+    """Hands on what the earlier attempts' heartbeats have left."""
+    details = frame.attempts and frame.attempts.details
+    return action if details is None else evolve(action, details=copy_of(details))
 
 
 def _frozen_request(run: Run, attempts: Attempts, render: Callable[[datetime], Request]) -> Request | None:

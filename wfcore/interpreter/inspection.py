@@ -30,6 +30,17 @@ def live_tasks(definition: Definition, state: State) -> dict[str, TaskStatus]:
     return found
 
 
+def progress(definition: Definition, state: State) -> Variables:
+    """By task, the details of its last heartbeat, as people may see them."""
+    found: Variables = {}
+    run = Run(definition, state, ANY_TIME)
+    for frame in state.frames.values():
+        if frame.attempts and (details := frame.attempts.details) is not None:
+            is_secret = task_at(run, frame).sensitive  # They may well hold what is to become its outputs.
+            found[run.label(frame)] = MASK if is_secret else run.masker(frame).value(details)
+    return found
+
+
 def variables_at(definition: Definition, state: State, effect_id: str) -> Variables:
     """The variables that the task behind an effect's id sees, in clear. Empty once that task is gone."""
     run = Run(definition, state, ANY_TIME)

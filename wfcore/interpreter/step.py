@@ -17,6 +17,7 @@ from wfcore.events import (
     Discard,
     Event,
     Failed,
+    Heartbeat,
     Hold,
     Lost,
     Outcome,
@@ -28,7 +29,16 @@ from wfcore.events import (
 )
 from wfcore.expressions import ExpressionError
 from wfcore.history import Record
-from wfcore.interpreter import decisions, errors, outputs, repairs, signals, timer_runs, withdrawal
+from wfcore.interpreter import (
+    decisions,
+    errors,
+    heartbeats,
+    outputs,
+    repairs,
+    signals,
+    timer_runs,
+    withdrawal,
+)
 from wfcore.interpreter.behaviour import ACCEPTED, NOT_CURRENT, Acceptance, task_at
 from wfcore.interpreter.run import Run
 from wfcore.problems import Problem, Problems, did_you_mean, quoted
@@ -133,10 +143,15 @@ def step(definition: Definition, state: State, now: datetime, events: Iterable[E
     if events and type(events[0]) is Hold and not state.status.finished:
         repairs.hold(run, events[0])  # Before the deadlines that have passed since the backup.
         events = events[1:]
+    refused, early = [], 0
+    # A heartbeat that was held up still shows that its action lives, so it comes before the timeout.
+    while early < len(events) and type(beat := events[early]) is Heartbeat:
+        early += 1
+        if (answer := heartbeats.receive(run, beat)) is not ACCEPTED:
+            refused.append(Refusal(beat, run.mask(answer.failure())))
     if run.agenda or state.clock != run.time:  # Otherwise the last step has fired every earlier deadline.
         _work(run, run.time - 1)
-    refused = []
-    for event in events:
+    for event in events[early:]:
         if (answer := _apply(run, event)) is not ACCEPTED:
             refused.append(Refusal(event, run.mask(answer.failure())))
         elif run.agenda or run.timer or run.deliverable:
@@ -243,6 +258,8 @@ def _apply(run: Run, event: Event) -> Acceptance:
                 if frame is None:
                     return Failure("the task is not open")
                 return task_at(run, frame).on_complete(run, frame, event)
+            case Heartbeat():
+                return heartbeats.receive(run, event)
             case Cancel():
                 return decisions.cancel(run, event)
             case Release() | Confirm() | Discard():

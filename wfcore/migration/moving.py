@@ -138,7 +138,7 @@ def _carried_over(old: Definition, new: Definition, frame: Frame) -> Frame:
     all_attempts = attempts_by_task(frame)
     for task, attempts in all_attempts.items():
         if old.tasks[task].target() != new.tasks[task].target():  # Its next request needs a key of its own.
-            attempts = evolve(attempts, request=None, digest="", taken=False)
+            attempts = evolve(attempts, request=None, digest="", taken=False, details=None)
         all_attempts[task] = (
             attempts if check_of(old, task) == check_of(new, task) else evolve(attempts, question=None)
         )

@@ -160,7 +160,7 @@ class ActionTask(DoubtingTask, Generic[R]):
         after_loss = frame.attempts is not None and frame.attempts.follows_lost_worker
         if self.idempotent or after_loss:
             effect = evolve(effect, safe=self.idempotent, after_loss=after_loss)
-        run.effects.append(effect)
+        run.effects.append(asking.with_details(frame, effect))
         if not (frame.attempts and frame.attempts.postponements):
             run.log(Kind.STARTED, frame)
 

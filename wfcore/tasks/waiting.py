@@ -125,12 +125,15 @@ class WaitingTask(TaskType):
             errors.fail(run, frame, error)
             return
         head = (action, self.id, frame.item, number, key, to_timedelta(self.action_timeout()), None)
-        run.effects.append(CallHandler(*head, self.on_close, params, copy_of(closing)))
+        call = CallHandler(*head, self.on_close, params, copy_of(closing))
+        run.effects.append(asking.with_details(frame, call))
 
     def renew(self, frame: Frame) -> None:
         """Something new to close with is something new to send, under a key of its own."""
         if frame.attempts:
-            frame.attempts = evolve(frame.attempts, key=0, doubt=None, postponements=0, taken=False)
+            frame.attempts = evolve(
+                frame.attempts, key=0, doubt=None, postponements=0, taken=False, details=None
+            )
 
     def on_outcome(self, run: Run, frame: Frame, outcome: Outcome) -> None:
         if isinstance(outcome, Postponed):

@@ -16,6 +16,7 @@ from wfcore.testing.report import read_expectations
 from wfcore.testing.simulation import START
 from wfcore.testing.tables import Data, NamedData, read_table, structure
 from wfcore.values import Variables
+from wfcore.values.details import to_details
 from wfcore.values.json_text import exact_number
 from wfcore.values.times import parse_time
 
@@ -84,6 +85,7 @@ _OUTCOMES: _Kinds = {
     "lost": {"lost": LossCode, "message": str},
     "outputs": {"outputs": NamedData, "message": str},
 }
+_ANY_OUTCOME: Mapping[str, Any] = {"after": timedelta, "heartbeat": Annotated[object, to_details]}
 _SCRIPTED: Mapping[str, Any] = {
     "error": scripts.fails,
     "postpone": scripts.postponed,
@@ -145,11 +147,13 @@ def _script(written: object, place: str, problems: list[str]) -> tuple[scripts.S
     for number, outcome in enumerate(written if isinstance(written, list) else [written], 1):
         if isinstance(outcome, dict) and not outcome.keys() & _OUTCOMES.keys():
             outcome = {"outputs": {}, **outcome}
-        kind, read = _one_kind(
-            outcome, _OUTCOMES, {"after": timedelta}, f"{place}, outcome {number}: ", problems
-        )
+        kind, read = _one_kind(outcome, _OUTCOMES, _ANY_OUTCOME, f"{place}, outcome {number}: ", problems)
         if kind:
-            script.append(_SCRIPTED[kind](read.pop(kind), **read))
+            details = read.pop("heartbeat", False)
+            scripted = _SCRIPTED[kind](read.pop(kind), **read)
+            script.append(
+                scripted if details is False else scripted.beating(None if details is True else details)
+            )
     return tuple(script)
 
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from wfcore.effects import task_label
 from wfcore.events import Failed, LossCode, Lost, Outcome, Postponed, Succeeded
+from wfcore.values import Value
+from wfcore.values.details import to_details
 from wfcore.values.records import Named, as_mapping
 from wfcore.values.times import Duration, Micros, as_timedelta, parse_duration
 
@@ -14,6 +16,12 @@ class Scripted(NamedTuple):
 
     outcome: Callable[[str], Outcome]
     after: Micros
+    beats: bool = False
+    details: Value = None
+
+    def beating(self, details: object = None) -> "Scripted":
+        """For a handler that sends heartbeats with these details for as long as it takes."""
+        return self._replace(beats=True, details=to_details(details))
 
 
 def succeeds(outputs: Named | None = None, *, message: str = "", after: Duration = 0) -> Scripted:

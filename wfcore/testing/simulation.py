@@ -12,6 +12,7 @@ from wfcore.codec.states import dumps, loads
 from wfcore.definition import Definition
 from wfcore.effects import (
     Action,
+    CallHandler,
     CreateReviewEntry,
     DropAction,
     Effect,
@@ -20,7 +21,7 @@ from wfcore.effects import (
     UpdateReviewEntry,
     task_label,
 )
-from wfcore.events import Begun, Cancel, Complete, Event, Signal
+from wfcore.events import Begun, Cancel, Complete, Event, Heartbeat, Signal
 from wfcore.history import Kind, Record
 from wfcore.hosting import Worklist, timeline
 from wfcore.interpreter.inspection import live_tasks, masked, masker
@@ -37,7 +38,7 @@ from wfcore.testing.report import Expected, Report, differences, explain, read_e
 from wfcore.testing.scripts import Scripted, Scripts
 from wfcore.values import Value, Variables, copy_of
 from wfcore.values.records import Named, as_mapping
-from wfcore.values.times import Duration, Micros, parse_duration, to_datetime, to_micros, to_timedelta
+from wfcore.values.times import Duration, Micros, micros_in, parse_duration, to_datetime, to_micros
 
 START = datetime(2030, 1, 7, tzinfo=UTC)
 REVIEWER = "user:reviewer"
@@ -301,8 +302,14 @@ class Simulation:
 
     def _deliver(self, *, bounded: bool) -> None:
         time, _, action, scripted, repeats = heappop(self._outcomes)
-        self._awaited.remove(action.id)
         self._set_clock(time)
+        if scripted.beats:  # One at the start, and then one at each timeout.
+            self._step(Heartbeat(action.id, scripted.details))
+            wait = min(scripted.after, micros_in(action.timeout))
+            rest = scripted._replace(after=scripted.after - wait, beats=scripted.after > wait)
+            self._plan(wait, action, rest, repeats)
+            return
+        self._awaited.remove(action.id)
         outcome = answer(action, scripted.outcome(action.id))
         self._step(outcome)
         task = self.definition.tasks[action.task]
@@ -327,12 +334,15 @@ class Simulation:
         while asked := self._record(transition):
             for action in asked:
                 scripted, repeats = self._scripts.take(action.task, action.item)
-                self._steps += 1
-                if to_timedelta(scripted.after) <= action.timeout:
-                    heappush(
-                        self._outcomes, (self._time + scripted.after, self._steps, action, scripted, repeats)
-                    )
+                if scripted.beats and isinstance(action, CallHandler):
+                    self._plan(0, action, scripted, repeats)
+                elif scripted.after <= micros_in(action.timeout):
+                    self._plan(scripted.after, action, scripted._replace(beats=False), repeats)
             transition = step(self.definition, self.state, self.now, [Begun(action.id) for action in asked])
+
+    def _plan(self, wait: Micros, action: Action, scripted: Scripted, repeats: bool) -> None:
+        self._steps += 1
+        heappush(self._outcomes, (self._time + wait, self._steps, action, scripted, repeats))
 
     def _record(self, transition: Transition) -> list[Action]:
         """Returns the actions to begin."""

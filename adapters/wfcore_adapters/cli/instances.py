@@ -80,11 +80,17 @@ def summary(instance: Instance) -> dict[str, object]:
     return {name: getattr(instance, name) for name in (*_LISTED, "resume_at")}
 
 
+def _status_text(instance: Instance) -> str:
+    return f"{instance.status}, being cancelled" if instance.cancelling else instance.status
+
+
 def details(instance: Instance) -> dict[str, object]:
     return summary(instance) | {
         "processing": instance.processing,
         "held": instance.held,
+        "cancelling": instance.cancelling,
         "tasks": instance.tasks,
+        "progress": instance.progress,
         "open_reviews": instance.open_reviews,
         "context": instance.masked_context,
         "result": instance.masked_result,
@@ -125,7 +131,7 @@ def show(instance_id: str) -> None:
     known = {
         "Instance": instance.id,
         "Workflow": f"{instance.workflow}, version {instance.version}",
-        "Status": instance.status,
+        "Status": _status_text(instance),
         "Held": "unsafe actions wait for review, after a restore" if instance.held else None,
         "Ref": instance.ref,
         "Labels": tuple(f"{name}={value}" for name, value in instance.labels.items()),
@@ -139,6 +145,7 @@ def show(instance_id: str) -> None:
         details(instance),
         *facts(known),
         *section("Live tasks", instance.tasks.items()),
+        *values_section("Progress", instance.progress),
         *section("Open review entries", ([entry_id] for entry_id in instance.open_reviews)),
         *values_section("Context", instance.masked_context),
     )
@@ -184,4 +191,4 @@ def cancel(instance_id: str, reason: str, actor: str) -> None:
 
 
 def report_status(instance: Instance, done: str) -> None:
-    report(details(instance), f"{done} The instance {instance.id} is {instance.status}.")
+    report(details(instance), f"{done} The instance {instance.id} is {_status_text(instance)}.")

@@ -2,18 +2,33 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, Generic
+from typing import Any, Generic, Protocol
 
-from attrs import frozen
+from attrs import field, frozen
 from typing_extensions import TypeVar
 
+from wfcore.values import BadValue, Value
+from wfcore.values.details import to_details
 from wfcore.values.times import Duration, as_timedelta
+from wfcore_adapters.errors import InvalidInput
 
 T_co = TypeVar("T_co", covariant=True, default=Any)
 
 
+class WorkerLink(Protocol):
+    def beat(self, details: Value) -> None: ...
+
+    def is_cancelled(self) -> bool: ...
+
+
+class _Linked:
+    """The link is no field, so that a `Step` can still be compared, pickled and returned as plain data."""
+
+    __slots__ = ("_link",)
+
+
 @frozen
-class Step:
+class Step(_Linked):
     """Where a handler is running. `idempotency_key` is the same over all retries of the action."""
 
     instance_id: str
@@ -23,6 +38,35 @@ class Step:
     task: str
     attempt: int
     idempotency_key: str
+    details: Any = field(default=None, kw_only=True, repr=False)
+    """From the last heartbeat of an earlier attempt, or None."""
+
+    def heartbeat(self, details: object = None) -> None:
+        """Starts the timeout again. `details` show as progress, and reach the next attempt. It never waits.
+
+        Raises `InvalidInput` for details that cannot be stored, or are larger than 64 kB.
+        """
+        try:
+            value = to_details(details)
+        except BadValue as problem:
+            raise InvalidInput(str(problem)) from None
+        if link := _link_of(self):
+            link.beat(value)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the handler should stop: the action is withdrawn, has timed out, or is no longer this worker's."""
+        link = _link_of(self)
+        return link is not None and link.is_cancelled()
+
+
+def linked(step: Step, link: WorkerLink) -> Step:
+    object.__setattr__(step, "_link", link)
+    return step
+
+
+def _link_of(step: Step) -> WorkerLink | None:
+    return getattr(step, "_link", None)
 
 
 @frozen

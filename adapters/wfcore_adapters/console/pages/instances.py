@@ -85,6 +85,7 @@ def _details(instance_id: str, records: list[Record]) -> dict[str, Any]:
         "instance": instance,
         "flows": diagram(instance.definition, instance.tasks, records, instance.status),
         "context": values.excerpt(instance.masked_context, asked("find") or ""),
+        "progress": values.excerpt(instance.progress),
         "result": None if result is None else values.excerpt({"result": result}),
     }
 

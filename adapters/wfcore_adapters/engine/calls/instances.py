@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from wfcore import Definition, Kind, Record, State, Status, StatusName, TaskStatus, live_tasks
-from wfcore.hosting import masked, masker
+from wfcore.hosting import masked, masker, progress
 from wfcore.problems import did_you_mean
 from wfcore.values import Value, Variables, copy_of
 from wfcore.values.times import to_datetime
@@ -73,6 +73,16 @@ class Instance:
     def tasks(self) -> dict[str, TaskStatus]:
         """The live tasks, with their items, as in `send[2]`."""
         return live_tasks(*self._details[:2])
+
+    @cached_property
+    def progress(self) -> Variables:
+        """By live task, the details of its last heartbeat, masked."""
+        return progress(*self._details[:2])
+
+    @property
+    def cancelling(self) -> bool:
+        """Whether it is being cancelled: it awaits a begun action, or runs `<on_cancel>`."""
+        return self._details[1].cancelling
 
     @property
     def processing(self) -> bool:

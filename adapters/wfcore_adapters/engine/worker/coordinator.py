@@ -17,8 +17,9 @@ from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
 from wfcore_adapters.engine.worker import due_work, outcomes
 from wfcore_adapters.engine.worker.claims import Claims
-from wfcore_adapters.engine.worker.jobs import ClaimedJob, JobReport, too_late
+from wfcore_adapters.engine.worker.jobs import Beats, ClaimedJob, JobReport, too_late
 from wfcore_adapters.engine.worker.leases import Leases
+from wfcore_adapters.engine.worker.pulses import Pulses
 from wfcore_adapters.engine.worker.suspects import ORDINARY, Process
 from wfcore_adapters.errors import Unprocessable
 
@@ -35,6 +36,8 @@ class _Round(NamedTuple):
     claimed: list[ClaimedJob]
     progressed: bool
     kept: frozenset[ClaimedJob]  # What the worker held before, and still does.
+    beats: Beats
+    stepped: set[str]  # The instances that it could lock, of those with reports or beats.
 
 
 class Coordinator:
@@ -67,6 +70,7 @@ class Coordinator:
         self.process = process or Process()
         self.claims = Claims(self.id, accepts, runtime.subscribers, concurrency, self.process)
         self.leases = Leases(self.id, seconds)
+        self.pulses = Pulses(seconds)
         self._held = frozenset[ClaimedJob]()  # Claimed, and without a recorded outcome.
         self._runtime = runtime
         self._lease = lease
@@ -109,6 +113,7 @@ class Coordinator:
         later = [at for at in times.values() if at > commit.time]
         later += self.leases.survey(commit) + self.claims.survey(commit.repo, commit.time)
         self.next_at = min(later, default=None)
+        self.pulses.survey(commit)
 
     def round(self, slots: int, *, do_due_work: bool = True) -> list[ClaimedJob]:
         """Returns the jobs to begin at once. After `StoreFailed` nothing is lost, and it can be called again."""
@@ -137,7 +142,9 @@ class Coordinator:
         # While its row is locked, others can tell that it lives, whatever holds this round up.
         commit.repo.put_worker(self._row(commit, self._rounds))
         # Its own outcomes come first: after a pause it reports before it judges others.
-        deferred, freed = outcomes.record(commit, self.reports) if self.reports else ([], {})
+        beats = self.pulses.to_send(self.reports, commit.time)
+        deferred, freed = outcomes.record(commit, self.reports, beats) if self.reports or beats else ([], {})
+        stepped = set(commit.opened if beats else ())
         progressed = len(deferred) < len(self.reports)
         if do_due_work:
             progressed |= self._do_due_work(commit)
@@ -155,7 +162,9 @@ class Coordinator:
         if not all(map(self.claims.can_serve, commit.outbox.lanes)):
             commit.repo.wake_workers()
         progressed |= bool(claimed)
-        return _Round(self._rounds, commit, len(self.reports), deferred, claimed, progressed, kept)
+        return _Round(
+            self._rounds, commit, len(self.reports), deferred, claimed, progressed, kept, beats, stepped
+        )
 
     def _do_due_work(self, commit: Commit) -> bool:
         """Returns whether it did anything."""
@@ -198,6 +207,7 @@ class Coordinator:
         self._held = done.kept.union(done.claimed)
         self.claims.turns.holds(self._held)
         self.claims.note(commit.outbox.lanes)
+        self.pulses.committed(done.beats, done.stepped, commit.time, self._held)
         if (wake_at := commit.soonest_wake) is not None:
             if wake_at > commit.time:
                 self.next_at = min(wake_at, self.next_at or wake_at)
@@ -206,6 +216,7 @@ class Coordinator:
         for job in done.claimed:
             if not isinstance(job.work, Notice):
                 job.timeout_at = commit.time + job.work.timeout.total_seconds() * SECOND
+                job.watchlist = self.pulses.watchlist
         return done.claimed
 
     def give_back(self, claimed: list[ClaimedJob]) -> None:
@@ -220,5 +231,6 @@ class Coordinator:
         ]
         fault.outcomes += [report.outcome for report in own]
         self._runtime.set_aside(fault)
+        self.pulses.give_up(fault.instance_id)
         self._held -= {report.job for report in own}
         self.reports[:] = [report for report in self.reports if not any(report is kept for kept in own)]

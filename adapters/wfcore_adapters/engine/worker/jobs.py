@@ -3,11 +3,11 @@
 import math
 import threading
 from collections import deque
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from attrs import define
+from attrs import Factory, define
 
-from wfcore import Action, GivenBack, Outcome
+from wfcore import Action, GivenBack, Heartbeat, Outcome
 from wfcore.hosting import Notice
 from wfcore_adapters.engine.repository import InstanceRow
 from wfcore_adapters.engine.repository.jobs import JobKey
@@ -30,6 +30,27 @@ class ClaimedJob:
     confirmed_at: float = 0  # When the store last said that it is wanted.
     ended_in_time: bool = False  # However long its outcome then waits for the store.
     traceback: str = ""
+    watchlist: "Watchlist | None" = None
+    beat: Heartbeat | None = None  # The latest. Only its handler sets this, and only its worker the next.
+    recorded_beat: Heartbeat | None = None
+    unwanted: bool = False
+    told_to_stop: bool = False  # Its handler has seen that it is unwanted.
+
+    @property
+    def has_new_beat(self) -> bool:
+        return self.beat is not self.recorded_beat
+
+
+Beats: TypeAlias = dict[ClaimedJob, Heartbeat]
+
+
+@define
+class Watchlist:
+    """A worker's jobs whose handlers beat or read `cancelled`. Their threads add to it, so iterate over copies."""
+
+    is_polled: bool
+    beating: dict[ClaimedJob, float] = Factory(dict)  # When its next heartbeat may be written.
+    listening: set[ClaimedJob] = Factory(set)
 
 
 class JobReport(NamedTuple):

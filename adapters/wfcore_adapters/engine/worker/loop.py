@@ -170,7 +170,7 @@ class Worker:
         coordinator = self._coordinator
         if coordinator.in_doubt or (coordinator.reports and monotonic() >= self._record_at):
             return True
-        if not draining and coordinator.has_work(slots):
+        if coordinator.pulses.are_due or (not draining and coordinator.has_work(slots)):
             return True
         if self._is_idle():
             return not draining and coordinator.should_renew(holding=False)

@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from operator import attrgetter
 
-from wfcore import Failed, Kind, Lost, Outcome
+from wfcore import Failed, Heartbeat, Kind, Lost, Outcome
 from wfcore.hosting import Notice, is_out, masker
 from wfcore.values.times import Micros, delay_of, to_datetime
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.worker import notices
-from wfcore_adapters.engine.worker.jobs import JobReport
+from wfcore_adapters.engine.worker.jobs import Beats, JobReport
 from wfcore_adapters.stores.port import Lock
 
 _kind_of = attrgetter("kind")
 
 
-def record(commit: Commit, reports: Sequence[JobReport]) -> tuple[list[JobReport], dict[str, int]]:
+def record(
+    commit: Commit, reports: Sequence[JobReport], beats: Beats
+) -> tuple[list[JobReport], dict[str, int]]:
     """Returns the reports that must wait for their instance's or queue's lock, and the slots freed per queue."""
     by_instance: dict[str, list[JobReport]] = {}
     deferred: list[JobReport] = []
@@ -31,6 +33,10 @@ def record(commit: Commit, reports: Sequence[JobReport]) -> tuple[list[JobReport
             deferred.append(report)
         else:
             by_instance.setdefault(job.key[0], []).append(report)
+    beats_of: dict[str, list[Heartbeat]] = {}
+    for job, beat in beats.items():
+        beats_of.setdefault(job.key[0], []).append(beat)
+        by_instance.setdefault(job.key[0], [])
     lives = commit.lock(by_instance, Lock.SKIP)
     if absent := by_instance.keys() - lives.keys():
         # One that is absent without the lock too has been purged, and has no use for a late result.
@@ -40,7 +46,7 @@ def record(commit: Commit, reports: Sequence[JobReport]) -> tuple[list[JobReport
     freed: dict[str, int] = {}
     for instance_id, own in by_instance.items():
         if live := lives.get(instance_id):
-            _record(commit, live, own, freed)
+            _record(commit, live, own, beats_of.get(instance_id, ()), freed)
     return deferred, freed
 
 
@@ -48,7 +54,9 @@ def _pause_asked(outcome: Outcome) -> Micros:
     return delay_of(outcome.retry_after) if isinstance(outcome, Failed) else 0
 
 
-def _record(commit: Commit, live: Live, reports: list[JobReport], freed: dict[str, int]) -> None:
+def _record(
+    commit: Commit, live: Live, reports: list[JobReport], beats: Sequence[Heartbeat], freed: dict[str, int]
+) -> None:
     for job, _ in reports:  # Before the step, which may end the item whose sensitive outputs they quote.
         if job.traceback and not isinstance(job.work, Notice):
             trace = masker(live.definition, live.state, job.work.id).text(job.traceback)
@@ -56,13 +64,19 @@ def _record(commit: Commit, live: Live, reports: list[JobReport], freed: dict[st
     # An outcome that an outage or a lock has held up is applied as of its deadline, before that fires.
     missed = [job.timeout_at for job, _ in reports if job.timeout_at < commit.time and job.ended_in_time]
     as_of = to_datetime(round(min(missed))) if missed else None
-    before, transition = live.state, commit.step(live, [report.outcome for report in reports], as_of)
+    before = live.state
+    # A handler that stopped because its claim was lost has not finished, so its outcome must settle nothing.
+    cut_short = [job for job, _ in reports if job.told_to_stop and not is_out(before, job.key[1])]
+    events = [*beats, *[outcome for job, outcome in reports if job not in cut_short]]
+    transition = commit.step(live, events, as_of)
+    if beats and as_of:  # Their timeouts start from now.
+        commit.step(live, beats)
     # The result of a lost attempt may be taken too, but its job has been revoked.
     refusals, some_were_lost = transition.refused, Kind.LATE_RESULT in map(_kind_of, transition.history)
     for job, outcome in reports:
         action = job.work
         assert not isinstance(action, Notice)
-        is_late = bool(refusals) and any(refusal.event is outcome for refusal in refusals)
+        is_late = job in cut_short or (bool(refusals) and any(each.event is outcome for each in refusals))
         was_held = not is_late and (not some_were_lost or is_out(before, action.id))
         commit.outbox.finish_job(job.key, held=was_held and action.queue is None)
         if is_late:

@@ -37,8 +37,9 @@ from wfcore_adapters.engine.runtime.shared import log
 from wfcore_adapters.engine.runtime.starting import definition_to_start, start_instance
 from wfcore_adapters.engine.worker.gate import is_still_wanted
 from wfcore_adapters.engine.worker.jobs import ClaimedJob, not_begun
+from wfcore_adapters.engine.worker.pulses import JobLink
 from wfcore_adapters.errors import StoreError
-from wfcore_adapters.performers.handler_api import Fail, Step
+from wfcore_adapters.performers.handler_api import Fail, Step, linked
 from wfcore_adapters.performers.handlers.context import ContextFactory, in_context
 from wfcore_adapters.performers.handlers.handler import Handler
 from wfcore_adapters.performers.handlers.parameters import is_async
@@ -131,7 +132,7 @@ class Performers:
         try:
             if isinstance(action, CallHandler):
                 handler = self.handlers[action.handler]
-                step = _step_of(row, action) if handler.wants_step else None
+                step = self._step(job, row, action) if handler.wants_step else None
                 return handler.perform(action, step, partial(_keep_traceback, job))
             if isinstance(action, StartWorkflow):
                 return self._start(job, action, _step_of(row, action))
@@ -139,7 +140,7 @@ class Performers:
             if isinstance(action, CallWebhook):
                 return checked_outcome(action.id, self._webhook(evolve(action, timeout=timeout)))
             return checked_outcome(
-                action.id, self._mail(evolve(action, timeout=timeout), _step_of(row, action))
+                action.id, self._mail(evolve(action, timeout=timeout), self._step(job, row, action))
             )
         except BaseException as error:
             outcome = outcome_of_error(action.id, error)
@@ -152,10 +153,13 @@ class Performers:
     async def _call_async(self, job: ClaimedJob, row: InstanceRow, call: CallHandler) -> Outcome:
         handler = self.handlers[call.handler]
         try:
-            step = _step_of(row, call) if handler.wants_step else None
+            step = self._step(job, row, call) if handler.wants_step else None
         except Fail as error:
             return outcome_of_error(call.id, error)
         return await handler.perform_async(call, step, partial(_keep_traceback, job))
+
+    def _step(self, job: ClaimedJob, row: InstanceRow, action: Action) -> Step:
+        return linked(_step_of(row, action), JobLink(self._runtime, job))
 
     def _to_report(self, job: ClaimedJob, row: InstanceRow, outcome: Outcome) -> Outcome:
         if isinstance(outcome, Succeeded) and not outcome.message:
@@ -283,9 +287,8 @@ def _step_of(row: InstanceRow, action: Action) -> Step:
     origin = origin_of(row)
     if origin is None:  # Without its labels, a handler could act for the wrong tenant.
         raise Fail("the instance's stored actor and labels cannot be read", "damaged")
-    return Step(
-        row.id, row.workflow, row.ref, origin.labels, action.task, action.attempt, action.idempotency_key
-    )
+    place = row.id, row.workflow, row.ref, origin.labels, action.task
+    return Step(*place, action.attempt, action.idempotency_key, details=action.details)
 
 
 def _with_time_to_report(timeout: timedelta) -> timedelta:

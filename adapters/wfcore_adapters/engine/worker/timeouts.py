@@ -49,10 +49,14 @@ class Timeouts:
         """Abandons the jobs whose time is up, takes back those too late to begin, and returns their outcomes."""
         gate, reports = self._gate, []
         for job in list(self.running):
-            is_over = now >= job.timeout_at_monotonic or store_time >= job.timeout_at
+            # A heartbeat moves the store's deadline only once it is recorded.
+            is_over = now >= job.timeout_at_monotonic or (
+                store_time >= job.timeout_at and not job.has_new_beat
+            )
             # Behind a crowd it goes back in time. Where nothing moves at all, its timeout lets a person know.
             is_crowded_out = now >= job.begin_by and gate.last_passed_at > job.launched_at
             if is_over:
+                job.unwanted = True
                 reports.append(JobReport(job, timed_out(job)))
             if (is_over or is_crowded_out) and gate.take(job):
                 reports.append(JobReport(job, too_late(job)))
