@@ -100,7 +100,8 @@ class Host:
             coordinator.survey()
             self._must_look = False
         self._time_out()
-        self._beat()
+        for each in self.running:
+            self._beat(each)
         flying = sum(not each.abandoned for each in self.running)
         slots = self._run.concurrency - flying
         renews = flying and coordinator.should_renew(holding=True)
@@ -151,14 +152,12 @@ class Host:
                 each.abandoned = True
                 self.coordinator.reports.append(JobReport(each.job, Lost(each.job.key[1], "timeout")))
 
-    def _beat(self):
-        """Also those that are abandoned, or whose claim is lost."""
-        dice = self._dice
-        for each in self.running:
-            job = each.job
-            if isinstance(job.work, CallHandler) and dice.strikes("handler beats", each.deed.mark):
-                JobLink(self.engine._runtime, job).beat(each.deed.mark)
-                each.times_out_at = dice.elapsed + job.work.timeout.total_seconds() * SECOND
+    def _beat(self, running):
+        """Even if it is abandoned, or its claim is lost."""
+        job, dice = running.job, self._dice
+        if isinstance(job.work, CallHandler) and dice.strikes("handler beats", running.deed.mark):
+            JobLink(self.engine._runtime, job).beat(running.deed.mark)
+            running.times_out_at = dice.elapsed + job.work.timeout.total_seconds() * SECOND
 
     def _check_round(self):
         reports, audit = self.coordinator.reports, self._run.audit
@@ -196,6 +195,7 @@ class Host:
         job, dice = running.job, self._dice
         if running is not self.running[0]:
             dice.counts["outcome reordered"] += 1
+        self._beat(running)
         self.running.remove(running)
         if running.deed is None:
             outcome = self._really_perform(job)

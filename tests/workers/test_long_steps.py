@@ -9,10 +9,11 @@ import attrs
 import pytest
 
 from support.engines import damage
-from wfcore import Kind
+from wfcore import Kind, Succeeded
 from wfcore_adapters import Engine, Fail, InvalidInput, Step
 from wfcore_adapters.engine.worker import pulses
 from wfcore_adapters.engine.worker.coordinator import Coordinator
+from wfcore_adapters.engine.worker.jobs import JobReport
 from wfcore_adapters.stores import tables
 from wfcore_adapters.testing import SimulatedEngine
 from workers.harness import PATIENCE, Background, Clock, call, is_completed, until, workflow, working
@@ -111,6 +112,23 @@ def test_a_beat_waits_out_a_lock_that_outlasts_the_timeout(postgres_url, postgre
     assert is_completed(engine, instance_id)
 
 
+def test_after_an_outage_a_beat_and_an_outcome_beside_it_both_count(db_url, engine_on):
+    branches = "".join(f"<branch>{call(name, timeout='60')}</branch>" for name in ("ends", "beats"))
+    source = workflow("long", f'<task type="parallel" id="both">{branches}</task>', call("next"))
+    engine = engine_on(db_url, source, clock=(clock := Clock()))
+    instance_id = engine.start("long")
+    worker = Coordinator(engine._runtime, lambda _: True, 10**6, "cron", concurrency=2)
+    worker.survey()
+    jobs = {job.work.task: job for job in worker.round(2)}
+    jobs["ends"].ended_in_time = True
+    worker.reports.append(JobReport(jobs["ends"], Succeeded(jobs["ends"].work.id)))
+    clock.advance(600)
+    pulses.JobLink(engine._runtime, jobs["beats"]).beat(None)
+    worker.round(0)
+    engine.signal(instance_id, "any")
+    assert engine.instance(instance_id).tasks == {"beats": "executing"}
+
+
 def test_the_last_details_go_in_with_the_failure(db_url, engine_on):
     given = []
 
@@ -199,13 +217,12 @@ def test_a_race_or_a_catch_stops_a_handler(db_url, engine_on, how):
 
 def test_a_handler_that_stops_for_a_lost_claim_does_not_pass_for_finished(db_url, engine_on):
     load = Listener({"rows": 3})
-    engine = engine_on(db_url, LONG, handlers={"load": load}, clock=(clock := Clock()))
+    engine = engine_on(db_url, LONG, handlers={"load": load}, clock=Clock())
     instance_id = engine.start("long")
     running = Background(engine.run_due)
     assert load.listening.wait(PATIENCE)
     ahead = Clock()
     ahead.advance(600)
-    assert ahead() > clock()
     judge = Coordinator(engine_on(db_url, clock=ahead)._runtime, lambda _: False, 10**6, "cron")
     until(lambda: judge.survey() or judge.round(0) or engine.reviews.list())
     running.result()
