@@ -9,6 +9,7 @@ from wfcore.codec.states import dumps, loads
 from wfcore.definition import Definition, Task, Tasks
 from wfcore.effects import (
     Action,
+    AssignHumanTask,
     Attachment,
     CallHandler,
     CallWebhook,
@@ -27,6 +28,7 @@ from wfcore.effects import (
     UpdateReviewEntry,
 )
 from wfcore.events import (
+    Assign,
     Begun,
     Cancel,
     Complete,
@@ -56,7 +58,8 @@ from wfcore.values.fields import Field
 from wfcore.values.limits import Limits
 
 __all__ = [
-    "DEFAULT_TIMER_RETRIES", "UNFINISHED", "Action", "Attachment", "Begun", "CallHandler", "CallWebhook",
+    "DEFAULT_TIMER_RETRIES", "UNFINISHED", "Action", "Assign", "AssignHumanTask", "Attachment", "Begun",
+    "CallHandler", "CallWebhook",
     "Cancel", "Cause", "CloseHumanTask", "Complete", "Confirm", "CreateReviewEntry", "Definition",
     "Diagnosis", "Discard", "DropAction", "Effect", "Event", "Failed", "Field", "GivenBack", "Header", "Hold",
     "Host", "InstanceFinished", "KeptOutcome", "Kind", "Limits", "Lost", "OpenHumanTask", "Outcome",

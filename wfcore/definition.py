@@ -162,6 +162,7 @@ class Definition:
     inputs: tuple[Field, ...] = field(eq=False, repr=False)
     signals: tuple[DeclaredSignal, ...] = field(eq=False, repr=False)
     awaited: frozenset[SignalNames] = field(eq=False, repr=False)
+    sensitive_signals: frozenset[SignalNames] = field(eq=False, repr=False)
     strict: bool = field(eq=False, repr=False)
     sensitive: frozenset[str] = field(eq=False, repr=False)
     fails_on_error: bool = field(eq=False, repr=False)

@@ -133,6 +133,16 @@ class OpenHumanTask:
     outcomes: tuple[str, ...]
     fields: tuple[Field, ...]
     due_at: datetime | None
+    assignee: str | None = None
+    excluded: tuple[str, ...] = ()
+
+
+@frozen
+class AssignHumanTask:
+    """The task was claimed or delegated or, where `assignee` is None, given back."""
+
+    id: str
+    assignee: str | None
 
 
 @frozen
@@ -196,6 +206,7 @@ Effect: TypeAlias = (
     | DropAction
     | ScheduleResume
     | OpenHumanTask
+    | AssignHumanTask
     | ReopenHumanTask
     | CloseHumanTask
     | CreateReviewEntry

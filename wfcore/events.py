@@ -95,6 +95,17 @@ class Complete:
 
 
 @frozen
+class Assign:
+    """Changes who holds the human task that `OpenHumanTask.id` names. `to` is who takes over a delegated one."""
+
+    id: str
+    command: Literal["claim", "give_back", "delegate"]
+    actor: str
+    to: str | None = None
+    note: str = ""
+
+
+@frozen
 class Cancel:
     reason: str = ""
     actor: str | None = None
@@ -152,7 +163,7 @@ class Hold:
 
 Outcome: TypeAlias = Succeeded | Failed | Postponed | Lost
 Event: TypeAlias = (
-    Begun | Outcome | Signal | Complete | Cancel | Release | Confirm | Discard | SetVariables | Hold
+    Begun | Outcome | Signal | Complete | Assign | Cancel | Release | Confirm | Discard | SetVariables | Hold
 )
 
 

@@ -21,6 +21,7 @@ class Kind(StrEnum):
     LATE_RESULT = "late_result"
     SIGNAL = "signal"
     COMPLETION = "completion"
+    ASSIGNMENT = "assignment"
     CANCEL = "cancel"
     REVIEW = "review"
     MIGRATED = "migrated"

@@ -43,7 +43,8 @@ class Run:
         elif entries and luck < 0.7:
             self.review(pick(*entries))
         elif self.humans and luck < 0.8:
-            self.step(wfcore.Complete(pick(*self.humans), "done", pick({}, {"a": None}, {"a": "3"})))
+            data = pick({}, {"a": None}, {"a": "3"})
+            self.step(wfcore.Complete(pick(*self.humans), "done", data, pick(None, "user:1")))
         else:
             self.now += timedelta(seconds=pick(1, 10))
             self.step(*pick([], [wfcore.Signal("line", {"sku": "s", "count": 1, "note": pick(None, "n")})]))

@@ -218,7 +218,10 @@ class _Writer:
             return wait(self.new_id("payload"), on_timeout, signal="line", timeout=self.pick(None, 10))
         field = tag("field", name="a", type="integer", required=self.pick(None, True))
         id = self.new_id("outcome", "data")
-        return task("human", id, tag("title", "Look"), field, on_timeout, role="lead", timeout=10)
+        exclude = self.pick(None, "user:2")
+        return task(
+            "human", id, tag("title", "Look"), field, on_timeout, role="lead", exclude=exclude, timeout=10
+        )
 
     def ending(self):
         return self.pick(

@@ -91,6 +91,17 @@ def test_human_tasks(cli):
     assert "no open human task" in cli.fails("tasks", "complete", task["id"], "approve")
 
 
+def test_a_task_is_claimed_delegated_and_given_back(cli):
+    cli("run", cli.flow(HUMAN.replace("role=", 'exclude="user:1" role=')))
+    [id] = [task["id"] for task in cli.json("tasks")]
+    assert "user:1 is excluded" in cli.fails("tasks", "claim", id, "--actor", "user:1")
+    assert "held by user:2" in cli("tasks", "claim", id, "--actor", "user:2").stdout
+    assert cli.json("tasks", "delegate", id, "--to", "user:3", "--note", "Away")["assignee"] == "user:3"
+    assert [len(cli.json("tasks", "--assignee", each)) for each in ("user:2", "user:3")] == [0, 1]
+    assert "Assignee:  user:3\nExcluded:  user:1" in cli("tasks", "show", id).stdout
+    assert "held by nobody" in cli("tasks", "give-back", id, "--actor", "user:3").stdout
+
+
 @pytest.mark.parametrize(
     ("tasks", "status", "said"),
     [

@@ -26,6 +26,7 @@ EVENTS = {
     "lost": wfcore.Lost("2.3", "reply_lost", "Reset"),
     "signal": wfcore.Signal("paid", _DATA, "payment:1", "bank:1"),
     "complete": wfcore.Complete("2.3", "approve", _DATA, "user:1"),
+    "assign": wfcore.Assign("2.3", "delegate", "user:1", "user:2", "Away"),
     "cancel": wfcore.Cancel("Withdrawn", "user:1"),
     "release": wfcore.Release("2.3", _DATA, True, "user:1"),
     "confirm": wfcore.Confirm("2.3", _DATA, "Seen", "user:1"),
@@ -54,8 +55,18 @@ EFFECTS = {
     "drop_action": wfcore.DropAction("2.3"),
     "schedule_resume": wfcore.ScheduleResume(_AT),
     "open_human_task": wfcore.OpenHumanTask(
-        "2.3", "ask", "lead", "Title", "", ("yes",), (wfcore.Field("n", "decimal", True),), _AT
+        "2.3",
+        "ask",
+        "lead",
+        "Title",
+        "",
+        ("yes",),
+        (wfcore.Field("n", "decimal", True),),
+        _AT,
+        "u:2",
+        ("u:1",),
     ),
+    "assign_human_task": wfcore.AssignHumanTask("2.3", "user:2"),
     "reopen_human_task": wfcore.ReopenHumanTask("2.3", "Too much"),
     "close_human_task": wfcore.CloseHumanTask("2.3"),
     "create_review_entry": wfcore.CreateReviewEntry(

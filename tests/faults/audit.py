@@ -139,8 +139,8 @@ class Audit:
                 {(f.action, f.timeout_at is not None, f.timeout_at is not None) for f in frames if f.action},
             ),
             "human tasks": (
-                {task.id for task in self._rows(HUMAN_TASKS, own)},
-                {f"{row.id}.{waiting(frame).open}" for frame in frames if waiting(frame).open},
+                {(task.id, task.assignee) for task in self._rows(HUMAN_TASKS, own)},
+                {(f"{row.id}.{notes.open}", notes.assignee) for notes in map(waiting, frames) if notes.open},
             ),
             "entries": (
                 {(entry.effect_id, entry.status != "released") for entry in entries},

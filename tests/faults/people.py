@@ -3,9 +3,10 @@
 from faults.audit import entry_of
 from faults.dice import require
 from faults.flows import QUEUES
-from support.random_workflows import COMPLETION, CORRECTION
+from support.random_workflows import COMPLETION, CORRECTION, REQUESTER
 from wfcore import Status
 from wfcore.problems import Refused
+from wfcore_adapters.engine.repository.worklist import task_in
 from wfcore_adapters.errors import NotFound
 from wfcore_adapters.stores.port import Is
 from wfcore_adapters.stores.tables import ENTRIES, HUMAN_TASKS, INSTANCES, JOBS
@@ -31,7 +32,7 @@ class People:
         if self._entries_seen:
             weights[self._review] = 10
         if self._tasks_seen:
-            weights[self._complete] = 3
+            weights |= {self._complete: 3, self._assign: 2}
         if self._run.flow.written.timer:
             weights[self.wake_timer] = 1
         dice.choices(list(weights), list(weights.values()))[0]()
@@ -100,11 +101,28 @@ class People:
             self._run.world.cancelled(instance_id, {job.id for job in jobs if job.worker})
 
     def _complete(self):
-        task, mark = self._dice.choice(self._tasks_seen), self._mark()
-        if self._do(
-            "complete", task.id, lambda engine: engine.tasks.complete(task.id, *COMPLETION, actor=mark)
-        ):
-            self._audit.acknowledged(task.instance_id, mark)
+        task = self._dice.choice(self._tasks_seen)
+        self._on_task(task, "complete", task.assignee or self._mark(), *COMPLETION)
+
+    def _assign(self):
+        task, people = self._dice.choice(self._tasks_seen), [REQUESTER, self._mark()]
+        actor, to = self._dice.choice([*people, task.assignee or REQUESTER]), self._dice.choice(people)
+        name, *given = self._dice.choice(
+            [["claim"], ["give_back"], ["delegate", to], ["complete", *COMPLETION]]
+        )
+        self._on_task(task, name, actor, *given)
+
+    def _on_task(self, seen, name, actor, *given):
+        rows, line = self._rows(HUMAN_TASKS, Is("id", "=", seen.id)), f" {actor}: "
+        before = self._audit.times_logged(seen.instance_id, line)
+        if self._do(f"{name} task", seen.id, lambda e: getattr(e.tasks, name)(seen.id, *given, actor=actor)):
+            task = task_in(rows[0])
+            require(
+                not any(each in task.excluded for each in (actor, *given)), "an exclusion was passed over"
+            )
+            require(name == "delegate" or task.assignee in (None, actor), f"{actor} did not hold the task")
+            times = self._audit.times_logged(seen.instance_id, line) - before
+            require(times == 1, f"an acknowledged {name} is in the history {times} times")
 
     def _review(self):
         dice = self._dice

@@ -13,7 +13,8 @@ def test_every_promise_holds_under_every_kind_of_fault():
     for result in map(simulate, range(300)):
         assert not result.violation, f"seed {result.seed}: {result.violation}\n{result.trace}"
         counts += result.counts
-    commands = ["start", "signal", "complete", "cancel", "release", "confirm", "discard", "migrate", "wake"]
+    commands = ["start", "signal", "cancel", "release", "confirm", "discard", "migrate", "wake"]
+    commands += [f"{name} task" for name in ("complete", "claim", "give_back", "delegate")]
     seen = ["worker_lost", "timeout", "late_result", "migrated", "timer run", "claim in a named queue"]
     seen += [
         "check finds nothing",

@@ -166,6 +166,12 @@ def test_a_new_failure_joins_its_stored_entry_and_disturbance(engine):
     assert group.count == 2
 
 
+def test_a_human_task_can_be_claimed(engine):
+    [task] = [task for task in engine.tasks.list(role="lead") if task.ref == "case:human"]
+    engine.tasks.claim(task.id, actor="user:3")
+    assert [each.id for each in engine.tasks.list(assignee="user:3")] == [task.id]
+
+
 def test_a_human_task_and_its_notice_are_read(engine):
     [task] = [task for task in engine.tasks.list(role="lead") if task.ref == "case:human"]
     check_fields(task, title="Approve 12.50?", outcomes=("approve", "reject"), due_at=at(5 + 2 * DAY))

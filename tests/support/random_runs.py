@@ -8,7 +8,7 @@ from attrs import evolve
 from returns.pipeline import is_successful
 
 import wfcore
-from support.random_workflows import COMPLETION, CORRECTION, GOOD_OUTPUTS, SECRET, random_workflow
+from support.random_workflows import COMPLETION, CORRECTION, GOOD_OUTPUTS, REQUESTER, SECRET, random_workflow
 from wfcore.codec.parts import join, split
 from wfcore.hosting import needed_outputs, timeline
 from wfcore.review import commands, decide, follow, open_entry
@@ -104,15 +104,28 @@ class RandomRun:
         if dice < 0.02:
             return [wfcore.Cancel(f"because of {SECRET}")]
         if dice < 0.15:
-            return [wfcore.Signal(rng.choice(self.flow.signals), rng.random(), rng.choice([None, "a", "b"]))]
+            return [
+                wfcore.Signal(
+                    rng.choice(self.flow.signals), [rng.random(), SECRET], rng.choice([None, "a", "b"])
+                )
+            ]
         if dice < 0.3 and self.humans:
-            return [wfcore.Complete(rng.choice(list(self.humans)), *rng.choice([COMPLETION, ("maybe", {})]))]
+            return [self.by_a_person(rng.choice(list(self.humans)))]
         if self.begun and dice < 0.9:
             return [self.outcome(rng.choice(list(self.begun)))]
         if self.queued:
             id = rng.choice(list(self.queued))
             return rng.choice([[wfcore.Begun(id)], [wfcore.Begun(id), self.outcome(id)], [self.outcome(id)]])
         return []
+
+    def by_a_person(self, id):
+        rng, people = self.rng, [REQUESTER, "user:1", "user:2"]
+        actor, command = rng.choice(people), rng.choice(["claim", "give_back", "delegate", None, None, None])
+        if command:
+            return wfcore.Assign(
+                id, command, actor, rng.choice(people) if command == "delegate" else None, SECRET
+            )
+        return wfcore.Complete(id, *rng.choice([COMPLETION, ("maybe", {})]), rng.choice([actor, None]))
 
     def outcome(self, id):
         rng = self.rng
@@ -148,7 +161,8 @@ class RandomRun:
                 outputs = dict.fromkeys(needed_outputs(self.definition, self.state, entry.effect_id, {}), 0)
                 self.review(entry, commands.ConfirmEntry(actor="user:1", outputs=outputs))
             elif self.humans:
-                self.step([wfcore.Complete(next(iter(self.humans)), *COMPLETION)])
+                task = next(iter(self.humans.values()))
+                self.step([wfcore.Complete(task.id, *COMPLETION, task.assignee or "user:1")])
             elif listening and self.state.resume_at is None:
                 self.step([wfcore.Signal(listening[0])])
             else:
@@ -244,6 +258,9 @@ class RandomRun:
             self.finish(effect.id)
         elif isinstance(effect, wfcore.OpenHumanTask):
             self.humans[effect.id] = effect
+        elif isinstance(effect, wfcore.AssignHumanTask):
+            assert effect.assignee not in self.humans[effect.id].excluded
+            self.humans[effect.id] = evolve(self.humans[effect.id], assignee=effect.assignee)
         elif isinstance(effect, wfcore.CloseHumanTask):
             del self.humans[effect.id]
         elif isinstance(effect, wfcore.CreateReviewEntry):

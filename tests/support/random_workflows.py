@@ -17,6 +17,8 @@ GOOD_OUTPUTS = {"ok": True, "found": True}
 CORRECTION = {"fixed": True}
 """Mends the expressions and `fail` tasks that are made to go wrong."""
 COMPLETION = ("approve", {"amount": 3})
+REQUESTER = "user:requester"
+"""Whom human tasks exclude, if anyone."""
 
 _SIGNALS = ("paid", "shipped")
 _NEEDS_CORRECTION = "[1][0 if fixed else now | length]"  # The checker cannot tell that it fails.
@@ -194,7 +196,10 @@ class _Writer:
             content += tag("on_timeout", self.body(place)) if place.depth >= 0 and self.chance(0.5) else ""
         if kind == "human":
             form = tag("title", self.value()) + tag("field", name="amount", type="integer", required=True)
-            return task("human", id, form, content, role="lead", outcomes="approve,reject", **options)
+            options["exclude"] = self.pick(None, REQUESTER, f"{{{{ {self.shaky(repr([REQUESTER]))} }}}}")
+            options["assignee"] = self.pick(None, None, "user:{{ 1 + 1 }}")
+            role = self.pick("lead", "{{ 'lead' }}")
+            return task("human", id, form, content, role=role, outcomes="approve,reject", **options)
         per_item = self.maybe(0.5 if place.loops else 0, ":{{ item }}")
         return wait(id, content, signal=self.pick(*_SIGNALS) + per_item, **options)
 

@@ -201,12 +201,13 @@ def visited(collection: Type) -> Type:
     return collection.elements | (types.TEXT if collection.kinds & (TEXTS | OBJECTS) else NEVER)
 
 
-def write_without_null(site: Site, found: Type, path: Callable[[], str]) -> None:
+def write_without_null(site: Site, found: Type, path: Callable[[], str], why: str = "") -> None:
     if not found.is_unknown and _may_hold_null(found):
         certain = found.possible == {ValueKind.NULL}
         state = "is null" if certain else "may be null" if ValueKind.NULL in found.kinds else "may hold null"
         fix = "replace it with | default('', true), or leave it out with {% if %}"
-        site.fault(f"{path()} {state}, which has no place in a mail, URL or header; {fix}", certain=certain)
+        why = why or f"has no place in a mail, URL or header; {fix}"
+        site.fault(f"{path()} {state}, which {why}", certain=certain)
 
 
 def _may_hold_null(found: Type) -> bool:

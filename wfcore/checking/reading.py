@@ -50,6 +50,8 @@ class Reading:
     def __init__(
         self, source: Expression | Template, scope: Scope, findings: Finds, refuses_null: bool = False
     ) -> None:
+        self.against_null = ""
+        """Why null is refused, if the text is no mail, URL or header."""
         self._source = source
         self._scope = scope
         self._findings = findings
@@ -327,7 +329,7 @@ class Reading:
 
     def _write(self, node: nodes.Node, found: Type) -> None:
         if self._refuses_null:
-            operations.write_without_null(self._site(node), found, partial(path_of, node))
+            operations.write_without_null(self._site(node), found, partial(path_of, node), self.against_null)
 
 
 def _path(source: str) -> nodes.Expr:

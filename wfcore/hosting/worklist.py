@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from attrs import asdict, evolve, frozen
 
 from wfcore.effects import (
+    AssignHumanTask,
     CloseHumanTask,
     CreateReviewEntry,
     Effect,
@@ -18,6 +19,7 @@ from wfcore.effects import (
 from wfcore.history import Record
 from wfcore.review import ReviewEntry, escalate, follow, open_entry, record_id, record_late_result
 from wfcore.state import State
+from wfcore.tasks.responsibility import obstacle
 from wfcore.values.fields import Field
 
 NoticeKind: TypeAlias = Literal["task_opened", "review_opened", "review_overdue", "instance_finished"]
@@ -41,6 +43,9 @@ class HumanTask:
     created_at: datetime
     due_at: datetime | None
     message: str = ""
+    assignee: str | None = None
+    """While there is one, nobody else can complete it."""
+    excluded: tuple[str, ...] = ()
 
     @property
     def effect_id(self) -> str:
@@ -50,6 +55,10 @@ class HumanTask:
     def concerns(self, roles: Collection[str]) -> bool:
         """Whether a person with these roles may complete it. A task without a role is everyone's."""
         return self.role is None or self.role in roles
+
+    def allows(self, command: Literal["complete", "claim", "give_back", "delegate"], actor: str) -> bool:
+        """Whether it takes that command from this actor. Roles are the host's to check."""
+        return obstacle(command, actor, self.assignee, self.excluded) is None
 
 
 @frozen
@@ -89,7 +98,10 @@ class Worklist:
         for effect in effects:
             if isinstance(effect, CreateReviewEntry | OpenHumanTask):
                 new.add(effect.id)
-            elif isinstance(effect, UpdateReviewEntry | ReopenHumanTask) and effect.id not in new:
+            elif (
+                isinstance(effect, UpdateReviewEntry | AssignHumanTask | ReopenHumanTask)
+                and effect.id not in new
+            ):
                 needed = entries if isinstance(effect, UpdateReviewEntry) else tasks
                 needed.add(record_id(instance_id, effect.id))
         return sorted(entries.difference(self.entries)), sorted(tasks.difference(self.tasks))
@@ -112,6 +124,9 @@ class Worklist:
                 )
                 self.tasks[task.id] = task
                 self._notify("task_opened", task, ref, task.title, now, task.role)
+            case AssignHumanTask():
+                if still_open := self.tasks.get(record_id(state.id, effect.id)):
+                    self.tasks[still_open.id] = evolve(still_open, assignee=effect.assignee)
             case ReopenHumanTask():
                 if still_open := self.tasks.get(record_id(state.id, effect.id)):
                     self.tasks[still_open.id] = evolve(still_open, message=effect.message)

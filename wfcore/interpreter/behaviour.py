@@ -5,7 +5,7 @@ from typing import ClassVar, Final, TypeAlias
 from returns.result import Failure, Result, Success
 
 from wfcore.definition import Body, Task
-from wfcore.events import Complete, Outcome
+from wfcore.events import Assign, Complete, Outcome
 from wfcore.interpreter.run import Run
 from wfcore.state import Ending, Frame, Notes, TaskError, TaskStatus
 from wfcore.values import Value
@@ -85,7 +85,7 @@ class Behaviour(Task):
     def on_signal(self, run: Run, frame: Frame, payload: Value) -> None:
         raise NotImplementedError
 
-    def on_complete(self, run: Run, frame: Frame, event: Complete) -> Acceptance:
+    def on_person(self, run: Run, frame: Frame, event: Complete | Assign) -> Acceptance:
         """`frame` is not yet ready for editing."""
         return Failure("the task is not open")
 

@@ -13,6 +13,7 @@ from wfcore.interpreter.run import Run
 from wfcore.problems import did_you_mean, quoted
 from wfcore.state import Frame, KeptSignal
 from wfcore.values import Value, copy_of, size_of, to_value
+from wfcore.values.masking import MASK
 
 _ID_BUCKETS = 4096
 
@@ -65,7 +66,8 @@ def receive(run: Run, signal: Signal) -> Acceptance:
             {bucket: (*(run.signal_ids.get(bucket) or ()), _identity(signal))}
         )
     if listener is None or run.deliverable:  # It must not overtake those.
-        run.log(Kind.SIGNAL, None, f"Signal {signal.name} received and kept", actor=signal.actor)
+        shown = _shown(run, None, signal.name, payload)
+        run.log(Kind.SIGNAL, None, f"Signal {signal.name} received and kept{shown}", actor=signal.actor)
         if in_vain:
             run.log(Kind.WARNING, None, in_vain[0].upper() + in_vain[1:])
         run.signals = run.signals.updated({run.next_serial(): KeptSignal(signal.name, payload)})
@@ -73,9 +75,20 @@ def receive(run: Run, signal: Signal) -> Acceptance:
             heappush(run.deliverable, (run.serial, signal.name))
         return ACCEPTED
     frame = run.edit(listener)
-    run.log(Kind.SIGNAL, frame, f"Signal {signal.name} received", actor=signal.actor)
+    shown = _shown(run, frame, signal.name, payload)
+    run.log(Kind.SIGNAL, frame, f"Signal {signal.name} received{shown}", actor=signal.actor)
     _hand_over(run, frame, payload)
     return ACCEPTED
+
+
+def _shown(run: Run, listener: Frame | None, name: str, payload: Value) -> str:
+    """For the history. Which wait will take a kept signal is not known, so any that could hides its payload."""
+    if payload is None:
+        return ""
+    hidden = any(each.covers(SignalNames(name)) for each in run.definition.sensitive_signals)
+    if hidden or (listener and task_at(run, listener).sensitive):
+        return f": {MASK}"
+    return f": {run.masker(listener).excerpt(payload)}"
 
 
 def _why_in_vain(definition: Definition, name: str) -> str:

@@ -10,6 +10,7 @@ from returns.result import Failure, Result, Success
 from wfcore.definition import Definition
 from wfcore.effects import Effect, ScheduleResume
 from wfcore.events import (
+    Assign,
     Begun,
     Cancel,
     Complete,
@@ -238,11 +239,11 @@ def _apply(run: Run, event: Event) -> Acceptance:
         match event:
             case Signal():
                 return signals.receive(run, event)
-            case Complete():
+            case Complete() | Assign():
                 frame = run.frame_named(event.id)
                 if frame is None:
                     return Failure("the task is not open")
-                return task_at(run, frame).on_complete(run, frame, event)
+                return task_at(run, frame).on_person(run, frame, event)
             case Cancel():
                 return decisions.cancel(run, event)
             case Release() | Confirm() | Discard():

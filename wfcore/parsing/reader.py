@@ -54,6 +54,7 @@ class Reader:
         self.setting_uses: dict[SettingUse, None] = {}
         self.queues: set[str] = set()
         self.awaited: set[SignalNames] = set()
+        self.sensitive_signals: set[SignalNames] = set()
         self.subflow_calls: list[tuple[Element, str | None]] = []  # With the subflow that each stands in.
         self.compensated: set[str] = set()  # The blocks that have a `compensate`.
         self.idempotent = False
@@ -101,7 +102,8 @@ class Reader:
         """From an element that has been held to its shape."""
         review = self._review_settings(element.one("review"))
         own = {each.name: each.metadata["read"](self, element) for each in fields(task_type) if each.metadata}
-        into, sensitive = self.name(element, "into", variable=True) or None, self.flag(element, "sensitive")
+        into = self.name(element, "into", variable=True) or None
+        sensitive = any(self.flag(each, "sensitive") for each in (element, *element.all("field")))
         task = task_type(
             id=task_id, at=element.position(), review=review, sensitive=sensitive, into=into, **own
         )

@@ -42,6 +42,8 @@ class WaitTask(WaitingTask):
             reader.problem(element, "signal: needs a name")
         if self.signal:
             reader.awaited.add(_names_of(self.signal))
+            if self.sensitive:
+                reader.sensitive_signals.add(_names_of(self.signal))
 
     def signature(self) -> object:
         return self.signal is None, self.on_close is None

@@ -36,6 +36,8 @@ class Waiting(Notes):
     open: str | None = None  # The id under which a human task is open.
     closing: Variables | None = None  # What it closes with, if the handler agrees.
     expired: bool = False  # Its time ran out while the handler was at work.
+    assignee: str | None = None  # Who holds a human task.
+    excluded: tuple[str, ...] = ()
 
 
 def waiting(frame: Frame) -> Waiting:

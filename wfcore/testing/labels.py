@@ -40,7 +40,7 @@ def completable(definition: Definition, label: str) -> Result[Task, str]:
     def check(task: Task) -> Result[Task, str]:
         if isinstance(task, PersonTask):
             return Success(task)
-        return Failure(f"{task.id} is a {task.type}; only a human task is completed")
+        return Failure(f"{task.id} is a {task.type}; only a human task is completed, claimed or delegated")
 
     return task_named(definition, label).bind(check)
 

@@ -13,7 +13,7 @@ from wfcore.problems import Problem, Problems, Refused
 from wfcore.testing import labels
 from wfcore.testing.polling import Endless
 from wfcore.testing.report import Report, explain
-from wfcore.testing.scenario import Scenario, parse_scenario
+from wfcore.testing.scenario import ON_HUMAN_TASKS, Scenario, parse_scenario
 from wfcore.testing.simulation import Simulation
 
 
@@ -59,7 +59,7 @@ def _misfits(definition: Definition, scenario: Scenario) -> Iterator[str]:
         yield from map(str, started.failure())
     checks = [("outcomes", labels.scriptable(definition, label)) for label in scenario.outcomes]
     for number, event in enumerate(scenario.events, 1):
-        check = labels.completable if event.kind == "complete" else labels.task_named
+        check = labels.completable if event.kind in ON_HUMAN_TASKS else labels.task_named
         if event.kind not in ("signal", "cancel"):
             checks.append((f"event {number}", check(definition, event.subject)))
     yield from (f"{place}: {check.failure()}" for place, check in checks if not is_successful(check))

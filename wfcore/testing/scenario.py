@@ -93,11 +93,16 @@ _SCRIPTED: Mapping[str, Any] = {
 _EVENTS: _Kinds = {
     "signal": {"signal": str, "payload": Data, "id": _Code},
     "complete": {"complete": str, "outcome": str, "data": NamedData},
+    "claim": {"claim": str},
+    "give_back": {"give_back": str, "note": str},
+    "delegate": {"delegate": str, "to": str, "note": str},
     "cancel": {"cancel": Annotated[str, _true], "reason": str},
     "release": {"release": str, "set": NamedData, "checked": bool, "note": str},
     "confirm": {"confirm": str, "outputs": NamedData, "note": str},
     "discard": {"discard": str, "reason": str},
 }
+ON_HUMAN_TASKS = {"complete": (), "claim": ("actor",), "give_back": ("actor",), "delegate": ("actor", "to")}
+"""Each with the keys that it needs."""
 
 
 def parse_scenario(source: bytes | str) -> Result[Scenario, Problems]:
@@ -157,6 +162,9 @@ def _event(written: object, place: str, problems: list[str]) -> ScenarioEvent | 
     kind, read = _one_kind(written, _EVENTS, {"at": timedelta, "actor": str}, place, problems)
     if isinstance(written, dict) and "at" not in written:
         problems.append(f"{place}needs at, its time in seconds from the start")
+    problems += [
+        f"{place}{kind} needs {key}" for key in ON_HUMAN_TASKS.get(kind or "", ()) if key not in read
+    ]
     return ScenarioEvent(read.pop("at"), kind, read.pop(kind), read) if kind and "at" in read else None
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from heapq import heappop, heappush
 from typing import Self, TypeVar, Unpack
 
+from attrs import evolve
 from returns.pipeline import is_successful
 from returns.result import Result
 
@@ -20,7 +21,7 @@ from wfcore.effects import (
     UpdateReviewEntry,
     task_label,
 )
-from wfcore.events import Begun, Cancel, Complete, Event, Signal
+from wfcore.events import Assign, Begun, Cancel, Complete, Event, Signal
 from wfcore.history import Kind, Record
 from wfcore.hosting import Worklist, timeline
 from wfcore.interpreter.inspection import live_tasks, masked, masker
@@ -139,13 +140,23 @@ class Simulation:
         *,
         actor: str | None = None,
     ) -> Self:
+        return self._send(Complete(self._open_id(task), outcome, as_mapping(data), actor))
+
+    def claim(self, task: str, *, actor: str) -> Self:
+        return self._send(Assign(self._open_id(task), "claim", actor))
+
+    def give_back(self, task: str, *, actor: str, note: str = "") -> Self:
+        return self._send(Assign(self._open_id(task), "give_back", actor, None, note))
+
+    def delegate(self, task: str, to: str, *, actor: str, note: str = "") -> Self:
+        return self._send(Assign(self._open_id(task), "delegate", actor, to, note))
+
+    def _open_id(self, task: str) -> str:
         _require(labels.completable(self.definition, task))
-        opened = next(
-            (each for each in self._settle()._worklist.tasks.values() if each and each.task == task), None
-        )
-        if opened is None:
-            raise self._refusal(f"{task} is not open")
-        return self._send(Complete(opened.effect_id, outcome, as_mapping(data), actor))
+        for each in self._settle()._worklist.tasks.values():
+            if each and each.task == task:
+                return each.effect_id
+        raise self._refusal(f"{task} is not open")
 
     def release(
         self,
@@ -213,9 +224,10 @@ class Simulation:
 
     @property
     def human_tasks(self) -> list[OpenHumanTask]:
-        """Those that are open."""
+        """Those that are open, each with its present assignee."""
         opened = (effect for effect in self.effects if isinstance(effect, OpenHumanTask))
-        return [effect for effect in opened if self._worklist.tasks[record_id(self.state.id, effect.id)]]
+        tasks = ((effect, self._worklist.tasks[record_id(self.state.id, effect.id)]) for effect in opened)
+        return [evolve(effect, assignee=task.assignee) for effect, task in tasks if task]
 
     def actions(self, task: str | None = None) -> list[Action]:
         """All that were asked for, or those of one task (`send`) or item (`send[2]`)."""

@@ -5,11 +5,12 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import takewhile
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 from wfcore.values import Value
-from wfcore.values.json_text import decimal_text
+from wfcore.values.json_text import decimal_text, to_json
 
 MASK = "***"
 
@@ -23,6 +24,7 @@ _OWN_CODES = frozenset(
     | {"bad_address", "restored"}
 )
 LONGEST_MESSAGE = 2000
+_LONGEST_EXCERPTED_TEXT = 10_000
 _UNFINISHED_HOST = re.compile(r"(?<=://)[^\s/]+\Z")
 _WITHOUT_TEXT = frozenset({int, float, Decimal, bool, type(None)})
 
@@ -75,6 +77,22 @@ def _copy(value: Value, urls: bool) -> Value:
     return copy
 
 
+def _beginning(value: Value, room: list[int]) -> Value:
+    """About as much as fills `room`. No text is cut, since half a secret is not recognised."""
+    room[0] -= 2
+    if isinstance(value, dict | list):
+        members = takewhile(lambda _: room[0] > 0, value)
+        if isinstance(value, list):
+            elements = [_beginning(each, room) for each in members]
+            return elements if len(elements) == len(value) else [*elements, "…"]
+        kept = [(_beginning(key, room), _beginning(value[key], room)) for key in members]
+        return dict(kept if len(kept) == len(value) else [*kept, ("…", "…")])
+    if (length := len(str(value))) > _LONGEST_EXCERPTED_TEXT:
+        value = f"({length:,} characters)"
+    room[0] -= len(str(value))
+    return value
+
+
 class Masker:
     """Masks the given texts, as typed or encoded, and the credentials and query of any URL."""
 
@@ -101,6 +119,10 @@ class Masker:
         if isinstance(value, list):
             return [self.value(element, urls=urls) for element in value]
         return MASK if next(texts_in(value), None) in self._forms else value
+
+    def excerpt(self, value: Value) -> str:
+        """Its beginning as masked JSON, for a message, at a cost that does not depend on its size."""
+        return to_json(self.value(_beginning(value, [LONGEST_MESSAGE])))
 
     def _hide(self, text: str) -> str:
         for form in self._forms:

@@ -1,5 +1,6 @@
 """`wfcore tasks`: the open human tasks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -18,24 +19,27 @@ from wfcore_adapters.cli.base import ListingGroup
 from wfcore_adapters.cli.engines import open_engine
 from wfcore_adapters.cli.instances import report_status
 from wfcore_adapters.cli.output import facts, listing, report, section
+from wfcore_adapters.engine.facade import Engine
 
 task_argument = click.argument("task_id", metavar="ID")
+_note_option = click.option("--note", default="", help="Why, for the history.")
 
 
 @click.group(cls=ListingGroup)
 def tasks() -> None:
-    """List, show and complete human tasks."""
+    """List, show, claim, delegate and complete human tasks."""
 
 
 @tasks.command("list")
 @click.option("--role", help="Only this role's.")
+@click.option("--assignee", metavar="KIND:ID", help="Only those that this person holds.")
 @click.option("--instance", "instance_id", metavar="ID", help="Only this instance's.")
 @limit_option
 @after_option
 def list_tasks(**filters: Any) -> None:
     """List the open tasks, oldest first."""
     page = open_engine().tasks.list(**filters)
-    listing(page, "id workflow task role outcomes due_at title", "No open tasks.", page.next)
+    listing(page, "id workflow task role assignee outcomes due_at title", "No open tasks.", page.next)
 
 
 @tasks.command()
@@ -49,6 +53,8 @@ def show(task_id: str) -> None:
         "Instance": task.instance_id,
         "Ref": task.ref,
         "Role": task.role,
+        "Assignee": task.assignee,
+        "Excluded": task.excluded,
         "Opened": task.created_at,
         "Due": task.due_at,
         "Outcomes": task.outcomes,
@@ -81,3 +87,37 @@ def complete(
         "The task closes once a worker has run its on_close handler." if checking else "Completed the task."
     )
     report_status(engine.instance(instance_id), done)
+
+
+@tasks.command()
+@task_argument
+@actor_option
+def claim(task_id: str, actor: str) -> None:
+    """Take a task, so that nobody else completes it."""
+    _assign(task_id, lambda engine: engine.tasks.claim(task_id, actor=actor))
+
+
+@tasks.command("give-back")
+@task_argument
+@_note_option
+@actor_option
+def give_back(task_id: str, note: str, actor: str) -> None:
+    """Leave a task that you hold to its role."""
+    _assign(task_id, lambda engine: engine.tasks.give_back(task_id, actor=actor, note=note))
+
+
+@tasks.command()
+@task_argument
+@click.option("--to", metavar="KIND:ID", required=True, help="The person who takes over.")
+@_note_option
+@actor_option
+def delegate(task_id: str, to: str, note: str, actor: str) -> None:
+    """Give a task to another person, whoever holds it."""
+    _assign(task_id, lambda engine: engine.tasks.delegate(task_id, to, actor=actor, note=note))
+
+
+def _assign(task_id: str, command: Callable[[Engine], None]) -> None:
+    engine = open_engine()
+    command(engine)
+    task = engine.tasks.get(task_id)
+    report(task, f"The task is held by {task.assignee or 'nobody'}.")

@@ -29,6 +29,9 @@ class _Tasks:
         self.list = _awaitable(engine.tasks.list)
         self.get = _awaitable(engine.tasks.get)
         self.complete = _awaitable(engine.tasks.complete)
+        self.claim = _awaitable(engine.tasks.claim)
+        self.give_back = _awaitable(engine.tasks.give_back)
+        self.delegate = _awaitable(engine.tasks.delegate)
 
 
 class _Reviews:

@@ -122,6 +122,7 @@ class HumanTaskRow(NamedTuple):
     role: str
     position: str
     body: str
+    assignee: str | None = None
 
 
 class TimerRow(NamedTuple):
@@ -151,7 +152,7 @@ EntryColumn: TypeAlias = Literal[
     "id", "instance_id", "task", "status", "position", "open_position", "disturbance", "owner", "deputy",
     "assignee", "overdue", "due_at", "body",
 ]  # fmt: skip
-HumanTaskColumn: TypeAlias = Literal["id", "instance_id", "role", "position", "body"]
+HumanTaskColumn: TypeAlias = Literal["id", "instance_id", "role", "position", "body", "assignee"]
 
 DEFINITIONS: Table[DefinitionRow, Literal["version", "workflow", "source"]] = Table(
     "definitions", DefinitionRow, ("version",)
@@ -202,7 +203,10 @@ ENTRIES: Table[EntryRow, EntryColumn] = Table(
     ),
 )
 HUMAN_TASKS: Table[HumanTaskRow, HumanTaskColumn] = Table(
-    "human_tasks", HumanTaskRow, ("id",), (("instance_id",), ("position",), ("role", "position"))
+    "human_tasks",
+    HumanTaskRow,
+    ("id",),
+    (("instance_id",), ("position",), ("assignee", "position"), ("role", "position")),
 )
 TIMERS: Table[TimerRow, Literal["workflow", "due_at", "body"]] = Table("timers", TimerRow, ("workflow",))
 SUBSCRIPTIONS: Table[SubscriptionRow, Literal["kind"]] = Table("subscriptions", SubscriptionRow, ("kind",))

@@ -15,6 +15,7 @@ from wfcore_adapters.console.pages.common import (
     visitor,
     written,
 )
+from wfcore_adapters.engine.calls.base import Page
 from wfcore_adapters.errors import NotFound
 
 pages = Blueprint("tasks", __name__, url_prefix="/tasks")
@@ -24,11 +25,25 @@ _OTHER_ROLE = "This task belongs to a role that you do not have."
 
 @pages.get("")
 def inbox() -> str:
-    everyones = asked("view") == "all"
-    require(not everyones or visitor().oversees)
-    roles = None if everyones else visitor().role_filter
-    found = engine().tasks.list(roles=roles, limit=PAGE_SIZE, after=asked("after"))
-    return render_template("tasks.html", tasks=found, everyones=everyones)
+    view, after = asked("view"), asked("after")
+    require(view != "all" or visitor().oversees)
+    if view == "all":
+        found = engine().tasks.list(limit=PAGE_SIZE, after=after)
+    else:
+        found = _offered(visitor().actor if view == "mine" else None, after)
+    return render_template("tasks.html", tasks=found, view=view)
+
+
+def _offered(assignee: str | None, after: str | None) -> Page[HumanTask]:
+    """The next page that has any task from which the visitor is not excluded."""
+    while True:
+        page = engine().tasks.list(
+            roles=visitor().role_filter, assignee=assignee, limit=PAGE_SIZE, after=after
+        )
+        offered = [task for task in page if visitor().actor not in task.excluded]
+        if offered or page.next is None:
+            return Page(offered, page.next)
+        after = page.next
 
 
 @pages.get("/<task_id>")
@@ -39,17 +54,30 @@ def show(task_id: str) -> str:
 
 
 @pages.post("/<task_id>")
-def complete(task_id: str) -> ResponseReturnValue:
+def act(task_id: str) -> ResponseReturnValue:
     task = _open(task_id)
     require(visitor().works_on(task), _OTHER_ROLE)
-    # The engine converts text to each field's type.
-    data = {field.name: text for field in task.fields if (text := written(f"field:{field.name}"))}
+    return carry_out(partial(_command, task), partial(show, task_id))
 
-    def command() -> str:
-        engine().tasks.complete(task_id, request.form.get("outcome"), data, actor=visitor().actor)
-        return url_for(".inbox", done="complete")
 
-    return carry_out(command, partial(show, task_id))
+def _command(task: HumanTask) -> str:
+    tasks, actor, name = engine().tasks, visitor().actor, request.form.get("command", "complete")
+    match name:
+        case "complete":
+            # The engine converts text to each field's type.
+            data = {field.name: text for field in task.fields if (text := written(f"field:{field.name}"))}
+            tasks.complete(task.id, request.form.get("outcome"), data, actor=actor)
+            return url_for(".inbox", done="complete")
+        case "claim":
+            tasks.claim(task.id, actor=actor)
+        case "give_back":
+            tasks.give_back(task.id, actor=actor, note=written("note"))
+        case "delegate":
+            to = actor if "to_me" in request.form else written("to")
+            tasks.delegate(task.id, to, actor=actor, note=written("note"))
+        case _:
+            abort(400, "There is no such command.")
+    return url_for(".show", task_id=task.id, done=f"{name}_task")
 
 
 def _open(task_id: str) -> HumanTask:

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 
-from wfcore import Complete
+from wfcore import Assign, Complete
 from wfcore.hosting import HumanTask
 from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Page, owner_of, send
 from wfcore_adapters.engine.repository.worklist import task_in
+from wfcore_adapters.engine.runtime.starting import checked_name
 from wfcore_adapters.errors import NotFound
 from wfcore_adapters.stores.port import Connection
 
@@ -18,6 +19,7 @@ class HumanTasks(Calls):
         *,
         role: str | None = None,
         roles: Collection[str] | None = None,
+        assignee: str | None = None,
         instance_id: str | None = None,
         limit: int | None = None,
         after: str | None = None,
@@ -28,7 +30,10 @@ class HumanTasks(Calls):
         names = None if roles is None else {"", *(arguments.role_names(roles) or ())}
         if role is not None:
             names = {arguments.text(role, "role")} & (names or {role})
-        rows = self._runtime.query(lambda repo: repo.list_tasks(names, instance_id, after, most), connection)
+        holder = checked_name(assignee, "assignee", "user:3")
+        rows = self._runtime.query(
+            lambda repo: repo.list_tasks(names, instance_id, after, most, holder), connection
+        )
         return self._page(rows, task_in, limit, connection)
 
     def get(self, task_id: str, *, connection: Connection | None = None) -> HumanTask:
@@ -46,10 +51,38 @@ class HumanTasks(Calls):
         connection: Connection | None = None,
     ) -> None:
         """A task with an `on_close` handler stays open until a worker has run that."""
-        effect_id = arguments.text(task_id, "a task's id").partition(".")[2]
+        effect_id = _effect_id(task_id)
         arguments.of_type(outcome, str | None, "outcome", "text")
         fields = arguments.variables(data, "data", self._runtime.limits)
-        event = Complete(effect_id, outcome, fields, arguments.actor(actor))
+        self._tell(task_id, Complete(effect_id, outcome, fields, arguments.actor(actor)), connection)
+
+    def claim(self, task_id: str, *, actor: str, connection: Connection | None = None) -> None:
+        """From now on only `actor` can complete it. Refused while someone else holds it."""
+        self._assign(task_id, Assign(_effect_id(task_id), "claim", actor), connection)
+
+    def give_back(
+        self, task_id: str, *, actor: str, note: str = "", connection: Connection | None = None
+    ) -> None:
+        """Its assignee leaves it to its role."""
+        self._assign(task_id, Assign(_effect_id(task_id), "give_back", actor, None, note), connection)
+
+    def delegate(
+        self, task_id: str, to: str, *, actor: str, note: str = "", connection: Connection | None = None
+    ) -> None:
+        """`actor` need not hold it, since its assignee may be away."""
+        checked_name(arguments.text(to, "to"), "to", "user:4")
+        self._assign(task_id, Assign(_effect_id(task_id), "delegate", actor, to, note), connection)
+
+    def _assign(self, task_id: str, event: Assign, connection: Connection | None) -> None:
+        arguments.actor(arguments.text(event.actor, "actor"))
+        arguments.text(event.note, "note")
+        self._tell(task_id, event, connection)
+
+    def _tell(self, task_id: str, event: Complete | Assign, connection: Connection | None) -> None:
         self._runtime.command(
             lambda commit: send(commit, owner_of(commit, task_id, "human task"), event), connection
         )
+
+
+def _effect_id(task_id: str) -> str:
+    return arguments.text(task_id, "a task's id").partition(".")[2]

@@ -115,12 +115,14 @@ class WorklistQueries(Queries):
         instance_id: str | None,
         after: str | None = None,
         limit: int | None = None,
+        assignee: str | None = None,
     ) -> list[HumanTaskRow]:
         """Oldest first. There may be more than `limit`. The empty role stands for tasks without one."""
         where: list[Is[HumanTaskColumn]] = (
             [] if instance_id is None else [Is("instance_id", "=", instance_id)]
         )
         where += [Is("position", ">", after)] if after else []
+        where += [] if assignee is None else [Is("assignee", "=", assignee)]
         ways: list[list[Is[HumanTaskColumn]]] = (
             [[]] if roles is None else [[Is("role", "=", role)] for role in roles]
         )
@@ -163,4 +165,6 @@ def _entry_row(entry: ReviewEntry) -> EntryRow:
 
 
 def _task_row(task: HumanTask) -> HumanTaskRow:
-    return HumanTaskRow(task.id, task.instance_id, task.role or "", _position(task), dump_record(task))
+    return HumanTaskRow(
+        task.id, task.instance_id, task.role or "", _position(task), dump_record(task), task.assignee
+    )
