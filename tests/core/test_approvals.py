@@ -198,6 +198,13 @@ def test_the_payload_for_a_sensitive_wait_is_hidden_even_if_it_comes_early(at):
     assert said(run, Kind.SIGNAL)[0].endswith(": ***")
 
 
+def test_what_replaces_a_sensitive_input_is_hidden():
+    inputs = [tag("input", name=name, default="", sensitive=True) for name in ("code_payload", "ask_data")]
+    run = simulate(*inputs, ask(tag("field", name="pin")), wait("code", signal="code"))
+    run.signal("code", "4711").complete("ask", data={"pin": "4712"}).expect(status="completed")
+    assert "471" not in run.timeline()
+
+
 def test_a_long_payload_is_shortened_and_shows_no_half_of_a_secret():
     for padding in range(LONGEST_MESSAGE - 40, LONGEST_MESSAGE + 5):
         run = simulate(PIN, wait("a", signal="a")).signal("a", ["x" * padding + "s3cret", *range(1000)])

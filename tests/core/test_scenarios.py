@@ -190,7 +190,7 @@ def test_a_scenario_that_does_not_fit_its_workflow_is_refused():
         "outcomes: send[0] names no task: send lies in no for_each",
         "outcomes: pause is a wait; only actions and on_close handlers have outcomes",
         "outcomes: 'send[' is not a task such as send, or an item's such as send[2]",
-        "event 1: send is a call; only a human task is completed",
+        "event 1: send is a call; only a human task is completed, claimed or delegated",
         "event 2: the workflow has no task 'pase'; did you mean 'pause'?",
     ]
 

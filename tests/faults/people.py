@@ -32,7 +32,7 @@ class People:
         if self._entries_seen:
             weights[self._review] = 10
         if self._tasks_seen:
-            weights |= {self._complete: 3, self._assign: 2}
+            weights |= {self._complete: 3, self._assign: 8}
         if self._run.flow.written.timer:
             weights[self.wake_timer] = 1
         dice.choices(list(weights), list(weights.values()))[0]()
@@ -181,6 +181,9 @@ class People:
             for _, frame in state.frames.items():
                 if frame.signal:
                     self._send(state.id, frame.signal[0])
+        if self._tasks_seen:
+            self._assign()
+            self._look()
         if self._tasks_seen:
             self._complete()
         for entry in map(entry_of, self._entries_seen):

@@ -54,6 +54,7 @@ def _workflow(
     reader.idempotent = reader.flag(element, "idempotent")
     declarations = Declarations(reader, limits)
     inputs = declarations.inputs(element)
+    reader.sensitive_inputs = frozenset(declared.name for declared in inputs if declared.sensitive)
     root = reader.tasks[""] = reader.read(root_type, element, "")
     subflows = read_subflows(element, reader)
     return Definition(
@@ -67,7 +68,7 @@ def _workflow(
         awaited=frozenset(reader.awaited),
         sensitive_signals=frozenset(reader.sensitive_signals),
         strict=reader.flag(element, "strict"),
-        sensitive=frozenset(declared.name for declared in inputs if declared.sensitive),
+        sensitive=reader.sensitive_inputs,
         fails_on_error=element.get("on_error").strip() == "fail",
         timer=read_timer(element, inputs, reader),
         root=root,

@@ -156,7 +156,8 @@ class PersonTask(WaitingTask):
         return ACCEPTED
 
     def _shown(self, run: Run, frame: Frame, data: Variables) -> str:
-        hidden = {each.name for each in self.fields if each.sensitive or self.hides_every_field} & data.keys()
+        hides_all = self.hides_every_field or f"{self.id}_data" in run.definition.sensitive
+        hidden = {each.name for each in self.fields if each.sensitive or hides_all} & data.keys()
         if hidden and len(hidden) < len(data):  # Another field may quote them.
             run.remember_secrets([data[name] for name in data if name in hidden])
         return run.masker(frame).excerpt(data | dict.fromkeys(hidden, MASK))

@@ -42,7 +42,7 @@ class WaitTask(WaitingTask):
             reader.problem(element, "signal: needs a name")
         if self.signal:
             reader.awaited.add(_names_of(self.signal))
-            if self.sensitive:
+            if self.sensitive or reader.sensitive_inputs.intersection(self.outputs):
                 reader.sensitive_signals.add(_names_of(self.signal))
 
     def signature(self) -> object:
