@@ -12,6 +12,12 @@ from wfcore_adapters.stores.port import Is
 from wfcore_adapters.stores.tables import ENTRIES, HUMAN_TASKS, INSTANCES, JOBS
 
 _REVIEWERS = ("user:ann", "user:ann", "user:ann", "user:bob")
+_LINES = {
+    "complete": "Completed with",
+    "claim": "Claimed",
+    "give_back": "Given back",
+    "delegate": "Delegated",
+}
 
 
 class People:
@@ -32,7 +38,7 @@ class People:
         if self._entries_seen:
             weights[self._review] = 10
         if self._tasks_seen:
-            weights |= {self._complete: 3, self._assign: 8}
+            weights |= {self._complete: 3, self._assign: 3}
         if self._run.flow.written.timer:
             weights[self.wake_timer] = 1
         dice.choices(list(weights), list(weights.values()))[0]()
@@ -105,15 +111,16 @@ class People:
         self._on_task(task, "complete", task.assignee or self._mark(), *COMPLETION)
 
     def _assign(self):
-        task, people = self._dice.choice(self._tasks_seen), [REQUESTER, self._mark()]
-        actor, to = self._dice.choice([*people, task.assignee or REQUESTER]), self._dice.choice(people)
-        name, *given = self._dice.choice(
-            [["claim"], ["give_back"], ["delegate", to], ["complete", *COMPLETION]]
-        )
-        self._on_task(task, name, actor, *given)
+        """Several people at once, some of whom are excluded or do not hold the task."""
+        dice, task = self._dice, self._dice.choice(self._tasks_seen)
+        for _ in range(8):
+            actor, to = dice.choices([REQUESTER, "user:2", "user:3"], [1, 3, 1], k=2)
+            commands = [["claim"], ["give_back"], ["delegate", to], ["complete", *COMPLETION]]
+            name, *given = dice.choices(commands, [3, 4, 3, 1])[0]
+            self._on_task(task, name, actor, *given)
 
     def _on_task(self, seen, name, actor, *given):
-        rows, line = self._rows(HUMAN_TASKS, Is("id", "=", seen.id)), f" {actor}: "
+        rows, line = self._rows(HUMAN_TASKS, Is("id", "=", seen.id)), f" {actor}: {_LINES[name]}"
         before = self._audit.times_logged(seen.instance_id, line)
         if self._do(f"{name} task", seen.id, lambda e: getattr(e.tasks, name)(seen.id, *given, actor=actor)):
             task = task_in(rows[0])
