@@ -103,6 +103,17 @@ class Complete:
 
 
 @frozen
+class Assign:
+    """Changes who holds the human task that `OpenHumanTask.id` names. `to` is who takes over a delegated one."""
+
+    id: str
+    command: Literal["claim", "give_back", "delegate"]
+    actor: str
+    to: str | None = None
+    note: str = ""
+
+
+@frozen
 class Cancel:
     reason: str = ""
     actor: str | None = None
@@ -165,6 +176,7 @@ Event: TypeAlias = (
     | Outcome
     | Signal
     | Complete
+    | Assign
     | Cancel
     | Release
     | Confirm
