@@ -95,6 +95,6 @@ def test_an_id_that_is_no_text_is_refused(instance_id):
 
 
 @pytest.mark.parametrize("call", ["instance", "history", "cancel"])
-def test_a_ref_in_place_of_an_id_gets_a_hint(make, call):
-    with pytest.raises(LookupError, match="looks like a ref"):
+def test_a_ref_that_names_nothing(make, call):
+    with pytest.raises(LookupError, match="there is no instance 'order:7'"):
         getattr(make(), call)("order:7")

@@ -172,6 +172,7 @@ def signal(instance_id: str, name: str, payload: Value, signal_id: str | None, a
     One that nothing waits for yet is kept.
     """
     engine = open_engine()
+    instance_id = engine.instance(instance_id).id  # Once it has finished, a ref may name another.
     engine.signal(instance_id, name, payload, id=signal_id, actor=actor)
     report_status(engine.instance(instance_id), "Sent the signal.")
 
@@ -186,6 +187,7 @@ def cancel(instance_id: str, reason: str, actor: str) -> None:
     It ends once its begun actions have reported and its <on_cancel> tasks have run.
     """
     engine = open_engine()
+    instance_id = engine.instance(instance_id).id
     engine.cancel(instance_id, reason, actor=actor)
     report_status(engine.instance(instance_id), "Asked for the cancellation.")
 

@@ -58,11 +58,14 @@ class Calls:
         self, instance_id: str, event: Callable[[Commit, Live], Event | None], connection: Connection | None
     ) -> None:
         def work(commit: Commit) -> None:
-            if made := event(commit, live := commit.one(instance_id)):
+            if made := event(commit, live := commit.named(instance_id)):
                 send(commit, live, made)
 
         arguments.text(instance_id, "an instance's id")
         self._runtime.command(work, connection)
+
+    def _id_named(self, name: str | None, connection: Connection | None) -> str | None:
+        return name and self._runtime.query(partial(Repository.id_named, name=name), connection)
 
     def _page(
         self, rows: list[Row], read: Callable[[Row], T], limit: int | None, connection: Connection | None

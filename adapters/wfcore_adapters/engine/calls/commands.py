@@ -96,8 +96,8 @@ class Commands(Calls):
         data = arguments.data(payload, "payload", self._runtime.limits)
         event = Signal(name, data, known_as, arguments.actor(actor), keep_id=False)
 
-        def unless_repeated(commit: Commit, _: Live) -> Signal | None:
-            return event if known_as is None or commit.repo.note_signal(instance_id, name, known_as) else None
+        def unless_repeated(commit: Commit, live: Live) -> Signal | None:
+            return event if known_as is None or commit.repo.note_signal(live.row.id, name, known_as) else None
 
         self._send(instance_id, unless_repeated, connection)
 

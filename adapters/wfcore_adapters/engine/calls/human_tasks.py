@@ -30,6 +30,7 @@ class HumanTasks(Calls):
         names = None if roles is None else {"", *(arguments.role_names(roles) or ())}
         if role is not None:
             names = {arguments.text(role, "role")} & (names or {role})
+        instance_id = self._id_named(instance_id, connection)
         holder = checked_name(assignee, "assignee", "user:3")
         rows = self._runtime.query(
             lambda repo: repo.list_tasks(names, instance_id, after, most, holder), connection

@@ -137,7 +137,7 @@ class InstanceLookups(Calls):
         """Raises `NotFound`."""
 
         def read(commit: Commit) -> Instance:
-            [moment] = _moments(commit, [commit.one(instance_id, Lock.NONE).row])
+            [moment] = _moments(commit, [commit.named(instance_id, Lock.NONE).row])
             details = commit.definition_of(moment.row), moment.state(), moment.open_reviews
             return Instance(moment.row, lambda: details)
 
@@ -190,7 +190,7 @@ class InstanceLookups(Calls):
         """Oldest first; with `last`, only that many of the newest."""
         arguments.count(last, "last")
         arguments.text(instance_id, "an instance's id")
-        parts = self._runtime.query(lambda repo: repo.history(instance_id, last), connection)
+        parts = self._runtime.query(lambda repo: repo.history(repo.id_named(instance_id), last), connection)
         if not parts:
             raise no_instance(instance_id)
         records: list[Record] = []

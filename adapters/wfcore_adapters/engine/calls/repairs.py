@@ -57,23 +57,23 @@ class Repairs(Calls):
         """
 
         def repair(commit: Commit) -> str:
-            old = commit.one(instance_id)
+            old = commit.named(instance_id)
             definition = definition_to_start(commit, old.row.workflow)
             new_id = commit.shared.new_id(commit.time)
             begin = partial(start_at, old.definition, definition, old.state, commit.now, instance_id=new_id)
             started = begin(task=task, values=given, handlers=commit.shared.signatures())
             if not is_successful(started):
                 raise Refused("; ".join(map(str, started.failure())))
-            if entries := commit.repo.open_entry_ids([instance_id]).get(instance_id):
+            if entries := commit.repo.open_entry_ids([old.row.id]).get(old.row.id):
                 raise Refused(
                     f"what the instance has done is still in doubt; close the entry {entries[0]} first"
                 )
-            key = (definition.id, old.row.ref) if old.row.ref else (instance_id,)
+            key = (definition.id, old.row.ref) if old.row.ref else (old.row.id,)
             if (holder := commit.repo.take_start_key(key, new_id, again=True)) != new_id:
                 raise Refused(f"the instance {holder} is already at work on this")
-            origin = Origin(actor, read_for(instance_id, old.row.origin, Origin).labels)
+            origin = Origin(actor, read_for(old.row.id, old.row.origin, Origin).labels)
             changes = f", and with {', '.join(given)} set" if given else ""
-            line = shorten(f"Started at {task}, with the variables of {instance_id}{changes}")
+            line = shorten(f"Started at {task}, with the variables of {old.row.id}{changes}")
             set_going(commit, definition, started.unwrap(), old.row.ref, origin, line)
             commit.note(old, f"Started again at {task}, as {new_id}", actor)
             return new_id

@@ -66,7 +66,15 @@ class ReviewLists(Calls):
         if status is not None and status not in builtins.list(EntryStatus):
             raise InvalidInput(f"there is no status {status!r:.80}; it is one of {', '.join(EntryStatus)}")
         most, roles = arguments.one_more(limit, after), arguments.role_names(roles)
-        wanted = EntryFilter(status, instance_id, assignee, disturbance, roles, overdue, include_closed)
+        wanted = EntryFilter(
+            status,
+            self._id_named(instance_id, connection),
+            assignee,
+            disturbance,
+            roles,
+            overdue,
+            include_closed,
+        )
         rows = self._runtime.query(lambda repo: repo.list_entries(wanted, after, most), connection)
         return self._page(rows, entry_in, limit, connection)
 

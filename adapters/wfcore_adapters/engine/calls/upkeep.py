@@ -169,7 +169,12 @@ class Upkeep(Calls):
         """None if `target` may be a workflow."""
         if not is_storable(target):
             raise NotFound(f"there is no workflow or instance {target!r:.80}")
-        return self._runtime.query(lambda repo: repo.instance(target), connection)
+        if target in self._runtime.catalog.own:
+            return None
+        return self._runtime.query(
+            lambda repo: None if target in repo.workflows() else repo.instance(repo.id_named(target)),
+            connection,
+        )
 
     def _batches(
         self, statuses: Iterable[Status], workflow: str | None, connection: Connection | None

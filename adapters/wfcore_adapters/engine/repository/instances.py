@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 from attrs import Factory, frozen
 
-from wfcore import UNFINISHED, Record, State, Status
+from wfcore import UNFINISHED, Record, Refused, State, Status
 from wfcore.codec import dump_history, load_history
 from wfcore.values.times import Micros
-from wfcore_adapters.engine.repository.base import Queries, digest, readable
+from wfcore_adapters.engine.repository.base import Queries, digest, is_storable, readable
 from wfcore_adapters.errors import Unprocessable
 from wfcore_adapters.stores import tables
 from wfcore_adapters.stores.port import AnyTable, Cell, Is, Lock
@@ -52,6 +52,19 @@ Revision: TypeAlias = tuple[InstanceRow, State, Micros | None, str, dict[str, st
 class InstanceQueries(Queries):
     def instance(self, instance_id: str, lock: Lock = Lock.NONE) -> InstanceRow | None:
         return self._in(INSTANCES).one(instance_id, lock)
+
+    def id_named(self, name: str) -> str:
+        """For an instance's id or `ref`. A ref names its unfinished instance, or else its newest."""
+        if not is_storable(name) or self.instance(name):
+            return name
+        rows = list(self.search({"ref": name}, {}, None, None))
+        unfinished = [row for row in rows if row.status in UNFINISHED]
+        if len(unfinished) > 1:
+            listed = " and ".join(f"{row.id} of {row.workflow}" for row in unfinished[:2])
+            raise Refused(
+                f"the ref {name!r} names several unfinished instances, such as {listed}; give an id"
+            )
+        return next((row.id for row in unfinished or rows), name)
 
     def instances(self, ids: Sequence[str], lock: Lock = Lock.NONE) -> list[InstanceRow]:
         return self._tx.get(INSTANCES, ids, lock)

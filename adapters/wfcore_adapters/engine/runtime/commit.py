@@ -30,8 +30,7 @@ _SOON = 5 * SECOND
 
 
 def no_instance(instance_id: object) -> NotFound:
-    hint = "; this looks like a ref, so list the instances with that ref" if ":" in str(instance_id) else ""
-    return NotFound(f"there is no instance {instance_id!r:.80}{hint}")
+    return NotFound(f"there is no instance {instance_id!r:.80}")
 
 
 class Overtaken(Unprocessable):
@@ -79,6 +78,13 @@ class Commit:
                 raise
         # It is being written again and again, so its lock will soon be free.
         return self.one(instance_id)
+
+    def named(self, name: str, lock: Lock = Lock.WAIT) -> Live:
+        """By its id or its `ref`."""
+        try:
+            return self.one(name, lock)
+        except NotFound:
+            return self.one(self.repo.id_named(name), lock)
 
     def open(self, row: InstanceRow) -> Live:
         """Raises `Unprocessable` if its definition or state cannot be read."""
