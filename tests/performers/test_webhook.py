@@ -58,7 +58,7 @@ def test_the_request_and_its_signature(enter, performer):
     }
     headers = Header("X-Token", "Bearer", "T"), Header("X-Name", "Zoë 東"), Header("Content-Length", "1")
     call = webhook_call("/a%2Fb?q=é", base="URL", headers=headers, body='{"n": "é"}', sign="KEY")
-    outputs = {"t_status": 201, "t_response": {"total": Decimal("12.50")}}
+    outputs = {"t_status": 201, "t_response": {"total": Decimal("12.50")}, "t_headers": ANY}
     assert performer(settings)(call) == Succeeded("a1", outputs, "HTTP 201")
     [request] = server.requests
     assert (request.method, request.path) == ("POST", "/api/a%2Fb?v=2&q=%C3%A9")
@@ -115,7 +115,7 @@ def test_what_follows_a_base_cannot_change_the_host(enter, performer):
     ],
 )
 def test_bodies(answer, act, expected):
-    assert answer(act).outputs == {"t_status": ANY, "t_response": expected}
+    assert answer(act).outputs == {"t_status": ANY, "t_response": expected, "t_headers": ANY}
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_bodies(answer, act, expected):
 )
 def test_what_does_not_decode_is_kept_whole(answer, label, body):
     expected = {"t_status": 200, "t_response": base64.b64encode(body).decode(), "t_encoding": "base64"}
-    assert answer(reply(200, body, {"Content-Type": label})).outputs == expected
+    assert answer(reply(200, body, {"Content-Type": label})).outputs == expected | {"t_headers": ANY}
 
 
 def test_a_refusal_that_does_not_decode_is_not_patched(answer):

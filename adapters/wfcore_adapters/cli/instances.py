@@ -172,7 +172,7 @@ def signal(instance_id: str, name: str, payload: Value, signal_id: str | None, a
     One that nothing waits for yet is kept.
     """
     engine = open_engine()
-    instance_id = engine.instance(instance_id).id  # Once it has finished, a ref may name another.
+    instance_id = _id_of(engine, instance_id)
     engine.signal(instance_id, name, payload, id=signal_id, actor=actor)
     report_status(engine.instance(instance_id), "Sent the signal.")
 
@@ -187,9 +187,14 @@ def cancel(instance_id: str, reason: str, actor: str) -> None:
     It ends once its begun actions have reported and its <on_cancel> tasks have run.
     """
     engine = open_engine()
-    instance_id = engine.instance(instance_id).id
+    instance_id = _id_of(engine, instance_id)
     engine.cancel(instance_id, reason, actor=actor)
     report_status(engine.instance(instance_id), "Asked for the cancellation.")
+
+
+def _id_of(engine: Engine, name: str) -> str:
+    """Once its instance has finished, a ref may name another."""
+    return engine.instance(name).id if engine.instances(ref=name, limit=1) else name
 
 
 def report_status(instance: Instance, done: str) -> None:
