@@ -5,6 +5,7 @@ import pytest
 import wfcore
 from support.xml_tasks import call, for_each, parallel, set_var, tag, task, try_catch, wait, workflow
 from wfcore.graph import mermaid
+from wfcore.hosting import variables_at
 from wfcore.testing import Simulation, fails
 
 COUNT = set_var("count", n="{{ n + 1 }}")
@@ -121,3 +122,15 @@ def test_the_checker_knows_the_error():
     assert findings(guarded(noting("seen", "{{ error.mesage }}"))) == [
         "error.mesage is not defined; did you mean 'message'?"
     ]
+
+
+def test_the_error_is_no_variable_to_correct():
+    run = (
+        Simulation(parsed(guarded(tag("catch", call("tell")))))
+        .script("pay", fails("No"))
+        .script("tell", fails("No"))
+    )
+    [entry] = run.run().reviews
+    assert variables_at(run.definition, run.state, entry.effect_id).keys() & {"error", "guard_error"} == {
+        "guard_error"
+    }

@@ -61,6 +61,35 @@ def test_it_ends_when_the_timeout_takes_the_place_of_its_task():
     assert hours_of(simulate(payment(after(every="1d"), late, timeout="2d")).advance("20d")) == [4, 28]
 
 
+def test_a_round_under_way_ends_at_the_timeout_too():
+    slow, late = after(wait("pause", for_="3h"), REMIND), tag("on_timeout", wait("later", for_="9d"))
+    run = simulate(payment(slow, late, timeout="5h")).advance("1d")
+    assert (hours_of(run), run.tasks) == ([], {"later": "waiting"})
+
+
+@pytest.mark.parametrize(
+    ("changed", "reason"),
+    [
+        (after(every="1h", max=2), "is under way, so the change to its reminders would have no effect"),
+        ("", "is live, and has gained or lost an <after>"),
+        (after(every="1h", max=5) + after(call("other")), "is live, and has gained or lost an <after>"),
+    ],
+)
+def test_a_change_to_them_is_a_reason_not_to_migrate(changed, reason):
+    run = simulate(payment(after(every="1h", max=5))).advance("330m")
+    new = wfcore.parse(workflow(payment(changed))).unwrap()
+    assert wfcore.migrate(run.definition, new, run.state, run.now).failure() == (
+        f"the task payment {reason}",
+    )
+
+
+def test_a_lower_max_counts_once_it_is_accepted():
+    run = simulate(payment(after(every="1h", max=5))).advance("330m")
+    new = wfcore.parse(workflow(payment(after(every="1h", max=2)))).unwrap()
+    moved = wfcore.migrate(run.definition, new, run.state, run.now, accept=["payment"]).unwrap().state
+    assert wfcore.step(new, moved, moved.resume_at).effects == ()
+
+
 def test_each_round_has_a_key_of_its_own():
     run = simulate(payment(after(every="1h", max=3))).advance("1d")
     assert len({each.idempotency_key for each in run.actions()}) == 3
@@ -74,7 +103,7 @@ def test_reminders_that_were_missed_do_not_come_all_at_once():
 
 @pytest.mark.parametrize("on_error", ["review", "fail"])
 @pytest.mark.parametrize(
-    ("reminder", "entry"), [(after(), "remind"), (after(for_="{{ 1 // 0 }}"), "payment")]
+    ("reminder", "entry"), [(after(), "remind"), (after(for_="{{ 1 // 0 }}"), "payment.after")]
 )
 def test_its_errors_go_to_review_and_the_work_goes_on(reminder, entry, on_error):
     guarded = try_catch("guard", payment(reminder), catch=task("stop", "caught"), max=3)

@@ -44,4 +44,6 @@ def test_after_the_end_it_names_the_newest(engine):
     with pytest.raises(Refused, match="finished"):
         engine.signal("order:7", "paid")
     again = engine.start_at("order:7", "payment", actor="user:1")
+    engine.signal("order:7", "paid", id="payment:1")
+    assert engine.instance(again).status == "active"
     assert (engine.instance("order:7").id, engine.instance(first).status) == (again, "completed")

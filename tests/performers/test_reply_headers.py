@@ -43,3 +43,12 @@ def test_no_credential_is_kept(sqlite_url):
     kept = context_after(lambda _: (201, {}, headers), create, url=sqlite_url)["new_headers"]
     assert kept["location"] == "/orders/7?key=***"
     assert kept.keys().isdisjoint(["set-cookie", "content-length"])
+
+
+def test_a_sensitive_webhook_keeps_only_the_headers_that_are_read(sqlite_url):
+    headers = {"X-Auth": "s3cret", "X-RateLimit-Limit": "500"}
+    login = task("webhook", "login", tag("url", "/", base="API"), sensitive=True)
+    read = set_var("read", token="{{ login_headers['x-auth'] }}")
+    assert context_after(lambda _: (200, {}, headers), login, read, url=sqlite_url)["login_headers"] == {
+        "x-auth": "s3cret"
+    }

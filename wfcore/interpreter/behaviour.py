@@ -54,6 +54,9 @@ class Behaviour(Task):
     def child_ended(self, run: Run, frame: Frame, child: Frame) -> None:
         run.leave(frame)
 
+    def child_timed_out(self, run: Run, frame: Frame) -> None:
+        """A child's `<on_timeout>` is about to take its place. `frame` is not yet ready for editing."""
+
     def repeat_child(self, run: Run, child: Frame) -> None:
         """A retry or release runs a child's task again."""
         run.schedule(child)

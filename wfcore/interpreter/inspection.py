@@ -46,7 +46,12 @@ def variables_at(definition: Definition, state: State, effect_id: str) -> Variab
     run = Run(definition, state, ANY_TIME)
     frame = run.frame_named(effect_id)
     scopes = outputs.seen_by(run, frame) if frame else ()
-    return {name: copy_of(value) for scope in scopes[::-1] for name, value in scope.items()}
+    return {
+        name: copy_of(value)
+        for scope in scopes[::-1]
+        if frame and scope is not frame.caught
+        for name, value in scope.items()
+    }
 
 
 def is_out(state: State, action_id: str) -> bool:

@@ -14,6 +14,7 @@ from wfcore.migration.course import places
 from wfcore.migration.outlook import NO_HANDLERS, Handlers
 from wfcore.migration.surprises import OTHER_TARGET, attempts_by_task, check_of, surprises
 from wfcore.state import Caught, Frame, Phase, State, Undo
+from wfcore.tasks.reminders import count_reminders
 from wfcore.values import BadValue, Variables, copy_of, kind_of, size_of, to_value
 from wfcore.values.masking import shorten, texts_in
 
@@ -43,7 +44,7 @@ def migrate(
         size = size_of(values, new.limits)
     except BadValue as problem:
         return Failure((masker(old, state).text(str(problem)),))
-    reasons = [*_misfits(old, new, state)]
+    reasons = [*dict.fromkeys(_misfits(old, new, state))]
     reasons += [
         f"the input {each.name} is required, and the instance has none"
         for each in new.inputs
@@ -124,11 +125,14 @@ def _misfits(old: Definition, new: Definition, state: State) -> Iterator[str]:
         ),
         *(undo.task for undo in state.undos.values()),
     }
-    for task_id in sorted(needed):
+    written = {each.partition(".")[0] for each in needed if each.partition(".")[0] in new.tasks}
+    rearranged = {each for each in written if count_reminders(old, each) != count_reminders(new, each)}
+    yield from (f"the task {each} is live, and has gained or lost an <after>" for each in sorted(rearranged))
+    for task_id in sorted(each for each in needed if each.partition(".")[0] not in rearranged):
         was, now_is = old.tasks[task_id], new.tasks.get(task_id)
         before, after = (str(places(each).get(task_id)) for each in (old, new))
         if now_is is None:
-            yield f"the task {task_id} no longer exists"
+            yield f"the task {task_id.partition('.')[0]} no longer exists"
         elif was.type != now_is.type:
             yield f"the task {task_id} was a {was.type} and is now a {now_is.type}"
         elif before != after:

@@ -33,8 +33,8 @@ def start_at(
     """Like `start`: its first `step` sets it going. `finished` ran on `old`, and `values` go over its variables."""
     if not finished.status.finished:
         return _refused(f"the instance {finished.id} is not finished")
-    if task not in places(definition):
-        return _refused(f"the workflow has no task {task!r:.80}{did_you_mean(task, places(definition))}")
+    if task not in (written := [each for each in places(definition) if "." not in each]):
+        return _refused(f"the workflow has no task {task!r:.80}{did_you_mean(task, written)}")
     started = start(evolve(definition, strict=False), instance_id, {**finished.context, **(values or {})})
     if not is_successful(started):
         return started

@@ -35,7 +35,8 @@ def surprises(
         for name in (
             name for name, value in new.tasks[task_id].used_on_entry().items() if value != was[name]
         ):
-            yield task_id, f"the task {task_id} {how}, so the change to its {name} would have no effect"
+            task = new.tasks[task_id].name
+            yield task, f"the task {task} {how}, so the change to its {name} would have no effect"
     doubted = {
         task for frame in frames for task, attempts in attempts_by_task(frame).items() if attempts.doubt
     }

@@ -183,7 +183,7 @@ class ActionTask(DoubtingTask, Generic[R]):
     def on_outcome(self, run: Run, frame: Frame, outcome: Outcome) -> None:
         if frame.attempts and frame.attempts.digest:  # Format 1 left earlier outputs in place when it asked.
             outputs.set_aside(run, frame, self)
-        outcome = self.judge(outcome)
+        outcome = self.judge(run, outcome)
         if isinstance(outcome, Succeeded):
             self._answered(run, frame, outcome)
         elif isinstance(outcome, Postponed):

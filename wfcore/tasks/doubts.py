@@ -65,7 +65,7 @@ class DoubtingTask(TaskType):
     def render(self, scopes: Scopes, now: datetime) -> Request:
         raise NotImplementedError
 
-    def judge(self, outcome: Outcome) -> Outcome:
+    def judge(self, run: Run, outcome: Outcome) -> Outcome:
         """Lets a type see a failure in what a host reports as a success."""
         return outcome
 
@@ -92,7 +92,7 @@ class DoubtingTask(TaskType):
 
     def on_late_outcome(self, run: Run, frame: Frame, outcome: Outcome) -> Acceptance:
         """If a worker that counted as lost reports after all, that ends the doubt, unless someone has acted since."""
-        attempts, outcome = frame.attempts, self.judge(outcome)
+        attempts, outcome = frame.attempts, self.judge(run, outcome)
         is_result = isinstance(outcome, Succeeded) or (isinstance(outcome, Failed) and not outcome.unknown)
         if not (attempts and attempts.lost == outcome.id and is_result) or frame.withdrawn:
             return NOT_CURRENT

@@ -4,22 +4,22 @@ The parser puts a `RemindedTask` in that task's place, whose first child runs it
 """
 
 from functools import partial
+from string import digits
 
 from attrs import frozen
 
 from wfcore.checking.flow import Flow, Traceable
 from wfcore.checking.needs import ZONE
-from wfcore.definition import Body, Task, Tasks
+from wfcore.definition import Body, Definition, Task, Tasks
 from wfcore.expressions import ExpressionError, Template, compile_template
 from wfcore.history import Kind
 from wfcore.interpreter import entries, errors, withdrawal
-from wfcore.interpreter.behaviour import Behaviour, task_at
+from wfcore.interpreter.behaviour import Behaviour
 from wfcore.interpreter.run import Run
 from wfcore.parsing import Element, Reader
 from wfcore.state import Ending, Frame, Joined, Reminding, TaskError
 from wfcore.tasks.deadlines import deadline_at, read_deadline, read_zone, trace_deadline
 from wfcore.tasks.parallel import trace_side_by_side
-from wfcore.tasks.waiting import WaitingTask
 from wfcore.values.times import Micros, parse_span
 
 
@@ -67,6 +67,11 @@ class ReminderTask(Traceable, Behaviour):
     body: Tasks
 
     @property
+    def name(self) -> str:
+        """Not its task's, which an error of its own does not touch."""
+        return self.id.rstrip(digits)
+
+    @property
     def repeats(self) -> bool:
         return self.every is not None
 
@@ -74,9 +79,6 @@ class ReminderTask(Traceable, Behaviour):
     def caption(self) -> str:
         every = f", every {self.every.source}" if self.every else ""
         return f"after {self.first.source}{every}" + (f", {self.most} times" if every and self.most else "")
-
-    def used_on_entry(self) -> dict[str, object]:
-        return {"for": self.first, "zone": self.zone}
 
     def trace(self, flow: Flow) -> None:
         def one_round() -> None:
@@ -96,7 +98,7 @@ class ReminderTask(Traceable, Behaviour):
         frame.notes = notes = frame.notes if isinstance(frame.notes, Reminding) else Reminding(0)
         frame.first = frame.count = 0
         attribute, delay = ("every", self.every) if notes.reminded else ("for", self.first)
-        if delay is None or (self.most and notes.reminded >= self.most):
+        if delay is None or self._is_spent(frame):
             run.advance(frame)
             return
         try:
@@ -109,11 +111,11 @@ class ReminderTask(Traceable, Behaviour):
         else:
             run.settle(frame)
 
+    def _is_spent(self, frame: Frame) -> bool:
+        return self.most is not None and frame.noted(Reminding).reminded >= self.most
+
     def on_due(self, run: Run, frame: Frame) -> None:
-        main = run.peek(run.peek(frame.parent).first)
-        if (
-            isinstance(task_at(run, main), WaitingTask) and main.count
-        ):  # Its `<on_timeout>` has taken its place.
+        if self._is_spent(frame):  # A migration has lowered its `max`.
             run.advance(frame)
             return
         frame.notes = Reminding(number := frame.noted(Reminding).reminded + 1)
@@ -149,8 +151,9 @@ class RemindedTask(Traceable, Behaviour):
     def as_written(self) -> tuple[Task, list[Body]]:
         return self.main, [*self.main.bodies(), *self.bodies()[1:]]
 
-    def signature(self) -> object:
-        return len(self.reminders)
+    def used_on_entry(self) -> dict[str, object]:
+        plans = [(each.first, each.every, each.zone, each.most, each.body[0].id) for each in self.reminders]
+        return {"reminders": plans}
 
     def trace(self, flow: Flow) -> None:
         walks = [partial(flow.task, each) for each in (self.main, *self.reminders)]
@@ -176,5 +179,14 @@ class RemindedTask(Traceable, Behaviour):
         if child.id == frame.first:
             withdrawal.withdraw_beneath(run, frame, Joined())
 
+    def child_timed_out(self, run: Run, frame: Frame) -> None:
+        for child in run.children(frame)[1:]:
+            withdrawal.withdraw_item(run, run.edit(child.id))
+
     def on_cleared(self, run: Run, frame: Frame, ending: Ending) -> None:
         run.advance(frame)
+
+
+def count_reminders(definition: Definition, task_id: str) -> int:
+    holder = definition.tasks.get(f"{task_id}.after")
+    return len(holder.reminders) if isinstance(holder, RemindedTask) else 0

@@ -14,6 +14,7 @@ from wfcore.events import Failed, GivenBack, Outcome, Postponed, Succeeded
 from wfcore.expressions import ExpressionError, Template
 from wfcore.history import Kind
 from wfcore.interpreter import asking, errors, outputs, withdrawal
+from wfcore.interpreter.behaviour import task_at
 from wfcore.interpreter.run import Run
 from wfcore.parsing import ANY_TASKS, NAMED_TEXT, TASK, Element, Reader, reads, shape
 from wfcore.repeats import Verdict, verdict_of
@@ -177,6 +178,7 @@ class WaitingTask(TaskType):
             errors.fail(run, frame, error)
             return
         run.log(Kind.NOTE, frame, error.message)
+        task_at(run, parent := run.peek(frame.parent)).child_timed_out(run, parent)
         if self.on_timeout:
             run.spawn(frame, self.on_timeout[0])
         else:

@@ -6,7 +6,7 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import TypedDict
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from wfcore.checking import types
 from wfcore.checking.flow import Flow
@@ -16,6 +16,7 @@ from wfcore.events import Failed, Outcome, Succeeded
 from wfcore.expressions import ExpressionError, Scopes, Template, render_body, render_line, render_url
 from wfcore.expressions.body import check_content_type, fields_as_body, fields_as_query
 from wfcore.expressions.budget import Meter
+from wfcore.interpreter.run import Run
 from wfcore.parsing import NAMED_TEXT, TEXT, Element, Reader, reads, text_shape
 from wfcore.repeats import verdict_of_status, with_verdict
 from wfcore.replies import is_success
@@ -180,16 +181,24 @@ class WebhookTask(ActionTask[WebhookRequest]):
         url, guarded, body = request["url"], request["guarded"], request["body"]
         return CallWebhook(*head, self.method, self.base, url, guarded, headers, body, self.sign, self.accept)
 
-    def judge(self, outcome: Outcome) -> Outcome:
+    def judge(self, run: Run, outcome: Outcome) -> Outcome:
         if isinstance(outcome, Succeeded) and (status := self._status(outcome)) is not None:
             if is_success(status, self.accept):
-                return outcome
+                return self._with_needed_headers(run, outcome) if self.sensitive else outcome
             outcome = Failed(
                 outcome.id, refusal_text(status, outcome.outputs.get(f"{self.id}_response")), str(status)
             )
         if isinstance(outcome, Failed) and not outcome.unknown and _STATUS.fullmatch(outcome.code):
             return with_verdict(outcome, verdict_of_status(int(outcome.code), self.method))
         return outcome
+
+    def _with_needed_headers(self, run: Run, outcome: Succeeded) -> Succeeded:
+        """Every value becomes a secret, and a rate limit of 500 must not mask that number everywhere."""
+        name, source = f"{self.id}_headers", run.definition.source
+        if not isinstance(headers := outcome.outputs.get(name), Mapping):
+            return outcome
+        named = {key: value for key, value in headers.items() if str(key).encode(errors="replace") in source}
+        return evolve(outcome, outputs={**outcome.outputs, name: named})
 
     @property
     def only_reads(self) -> bool:

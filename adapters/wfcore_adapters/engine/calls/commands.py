@@ -97,7 +97,12 @@ class Commands(Calls):
         event = Signal(name, data, known_as, arguments.actor(actor), keep_id=False)
 
         def unless_repeated(commit: Commit, live: Live) -> Signal | None:
-            return event if known_as is None or commit.repo.note_signal(live.row.id, name, known_as) else None
+            if known_as is None:
+                return event
+            # Sent by a ref, a repeat must not reach the next instance of that ref either.
+            addresses = dict.fromkeys((instance_id, live.row.id))
+            is_new = all(commit.repo.note_signal(each, name, known_as, live.row.id) for each in addresses)
+            return event if is_new else None
 
         self._send(instance_id, unless_repeated, connection)
 

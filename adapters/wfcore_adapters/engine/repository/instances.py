@@ -198,9 +198,9 @@ class InstanceQueries(Queries):
                 break
         return instance_id
 
-    def note_signal(self, instance_id: str, name: str, signal_id: str) -> bool:
+    def note_signal(self, address: str, name: str, signal_id: str, instance_id: str) -> bool:
         """Whether it is new. Kept in the state, the ids would make every step dearer than the last."""
-        return self._tx.add(START_KEYS, StartKeyRow(digest(instance_id, name, signal_id), instance_id))
+        return self._tx.add(START_KEYS, StartKeyRow(digest(address, name, signal_id), instance_id))
 
     def remove_live_work(self, instance_id: str) -> None:
         self._in(PARTS).delete("instance_id", [instance_id])
