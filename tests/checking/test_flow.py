@@ -486,3 +486,9 @@ def test_a_near_miss_that_may_pass_through_is_only_a_warning_where_it_is_covered
     declared = tag("input", name="country") + tag("input", tag("field", name="country"), name="address")
     found = findings(declared, reading("[county | default(''), address.county]"))
     assert [each.partition(":")[0] for each in found] == ["warning", "warning"]
+
+
+def test_what_a_loop_nests_without_end_keeps_its_kinds(findings):
+    loop = task("while", "again", set_var("wrap", a="{{ [a] }}"), test="now > '2030'")
+    [found] = findings(set_var("first", a="{{ 1 }}"), loop, reading("a + 1"), strict=True)
+    assert "cannot apply + to a list and an integer" in found

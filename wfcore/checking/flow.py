@@ -20,8 +20,8 @@ from wfcore.values.fields import Field
 if TYPE_CHECKING:
     from wfcore.checking.reading import Reading
 
-# After this many rounds, what still changes in a loop counts as unknown.
-_MOST_EXACT_ROUNDS, _MOST_ROUNDS = 5, 8
+# After this many rounds, only its kinds are kept of what still changes in a loop, and at last not even those.
+_MOST_EXACT_ROUNDS, _MOST_ROUNDS = 4, 8
 _MOST_WALKS_OF_A_SUBFLOW = 16
 _DEEPEST_WALK = 40
 
@@ -273,6 +273,8 @@ class Flow:
                 carried[UNKNOWN_OUTPUTS] = Variable(ANY, -self.entered)
             for name, variable in walk(carried).items():
                 add(grown, name, Variable(variable.type, 0, variable.is_output))
+            if rounds >= _MOST_EXACT_ROUNDS:
+                grown = {name: _widened(each, known.get(name), rounds) for name, each in grown.items()}
             found: dict[object, Finding] = {
                 (each.problem.line, each.problem.column): each
                 for each in self.findings.found[mark:]
@@ -285,8 +287,6 @@ class Flow:
                 return
             early |= found
             rounds += 1
-            if rounds >= _MOST_EXACT_ROUNDS:
-                grown = {name: each._replace(type=each.type | ANY) for name, each in grown.items()}
             known = grown
             self._summaries[key] = known, rounds
             if not self._points:  # An instance's next round is as real as any later one.
@@ -356,3 +356,14 @@ class Flow:
         self.undone = undone
         self.scope, self.result, self._summaries, self.findings.found = outer
         return walked
+
+
+def _widened(grown: Variable, known: Variable | None, rounds: int) -> Variable:
+    if grown == known:
+        return grown
+    only_kinds = grown._replace(type=types.plain(*grown.type.kinds))
+    return (
+        only_kinds
+        if only_kinds == known or rounds < _MOST_ROUNDS - 1
+        else grown._replace(type=grown.type | ANY)
+    )
