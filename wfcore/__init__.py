@@ -19,11 +19,13 @@ from wfcore.effects import (
     Effect,
     Header,
     InstanceFinished,
+    Listen,
     OpenHumanTask,
     ReopenHumanTask,
     ScheduleResume,
     SendMail,
     StartWorkflow,
+    StopListening,
     UpdateReviewEntry,
 )
 from wfcore.events import (
@@ -31,6 +33,7 @@ from wfcore.events import (
     Cancel,
     Complete,
     Confirm,
+    Deliver,
     Discard,
     Event,
     Failed,
@@ -58,12 +61,13 @@ from wfcore.values.limits import Limits
 
 __all__ = [
     "DEFAULT_TIMER_RETRIES", "UNFINISHED", "Action", "Attachment", "Begun", "CallHandler", "CallWebhook",
-    "Cancel", "Cause", "CloseHumanTask", "Complete", "Confirm", "CreateReviewEntry", "Definition",
+    "Cancel", "Cause", "CloseHumanTask", "Complete", "Confirm", "CreateReviewEntry", "Definition", "Deliver",
     "Diagnosis", "Discard", "DropAction", "Effect", "Event", "Failed", "Field", "GivenBack", "Header",
     "Heartbeat", "Hold",
-    "Host", "InstanceFinished", "KeptOutcome", "Kind", "Limits", "Lost", "OpenHumanTask", "Outcome",
+    "Host", "InstanceFinished", "KeptOutcome", "Kind", "Limits", "Listen", "Lost", "OpenHumanTask", "Outcome",
     "Postponed", "Problem", "Problems", "Record", "Refusal", "Refused", "Release", "ReopenHumanTask",
     "ScheduleResume", "SendMail", "SetVariables", "Signal", "StartWorkflow", "State", "Status", "StatusName",
+    "StopListening",
     "Succeeded", "Task", "TaskStatus", "Tasks", "Transition", "UpdateReviewEntry", "WfcoreError", "check",
     "dump_effect", "dump_event", "dumps", "live_tasks", "load_effect", "load_event", "loads", "migrate",
     "parse", "start", "start_at", "step",

@@ -170,6 +170,8 @@ class Definition:
     inputs: tuple[Field, ...] = field(eq=False, repr=False)
     signals: tuple[DeclaredSignal, ...] = field(eq=False, repr=False)
     awaited: frozenset[SignalNames] = field(eq=False, repr=False)
+    keyed: frozenset[SignalNames] = field(eq=False, repr=False)
+    """Those of the awaited names that a wait has a key for."""
     strict: bool = field(eq=False, repr=False)
     sensitive: frozenset[str] = field(eq=False, repr=False)
     fails_on_error: bool = field(eq=False, repr=False)

@@ -151,6 +151,22 @@ class CloseHumanTask:
 
 
 @frozen
+class Listen:
+    """A wait takes one message of this name and key, published by `due_at`. The key is in clear."""
+
+    id: str
+    name: str
+    key: str = field(repr=False)
+    since: datetime
+    due_at: datetime | None
+
+
+@frozen
+class StopListening:
+    id: str
+
+
+@frozen
 class Cause:
     """Why a task needs a person, and where the business case stands."""
 
@@ -197,6 +213,8 @@ Effect: TypeAlias = (
     Action
     | DropAction
     | ScheduleResume
+    | Listen
+    | StopListening
     | OpenHumanTask
     | ReopenHumanTask
     | CloseHumanTask

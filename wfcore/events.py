@@ -93,6 +93,19 @@ class Signal:
 
 
 @frozen
+class Deliver:
+    """Hands a message to the wait that `Listen.id` names. If this is refused, the message is not taken.
+
+    Alone in its step, it comes before every deadline from `published_at` on, and leaves those to the next step.
+    """
+
+    id: str
+    published_at: datetime
+    payload: object = None
+    actor: str | None = None
+
+
+@frozen
 class Complete:
     """Completes the human task that `OpenHumanTask.id` names. A sole outcome may be left out."""
 
@@ -164,6 +177,7 @@ Event: TypeAlias = (
     | Heartbeat
     | Outcome
     | Signal
+    | Deliver
     | Complete
     | Cancel
     | Release

@@ -5,6 +5,7 @@ from wfcore.hosting import HumanTask, Notice
 from wfcore.review import EntryStatus, LogLine, Resolution, ReviewEntry
 from wfcore_adapters.engine.calls.base import Page
 from wfcore_adapters.engine.calls.instances import Instance
+from wfcore_adapters.engine.calls.messages import ExpiredMessage
 from wfcore_adapters.engine.calls.overview import Overview, WorkerInfo
 from wfcore_adapters.engine.calls.queues import QueueInfo
 from wfcore_adapters.engine.calls.review_lists import Disturbance, ReviewCounts
@@ -18,7 +19,8 @@ from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, Step
 from wfcore_adapters.stores.port import Connection, Store
 
 __all__ = [
-    "ConfigurationError", "Connection", "DeadLetter", "Disturbance", "Done", "Engine", "EntryStatus", "Fail",
+    "ConfigurationError", "Connection", "DeadLetter", "Disturbance", "Done", "Engine", "EntryStatus",
+    "ExpiredMessage", "Fail",
     "HumanTask", "Instance", "InvalidInput", "LogLine", "Migration", "NotFound", "Notice", "Overview", "Page",
     "Postpone", "Queue", "QueueInfo", "Refused", "Resolution", "ReviewCounts", "ReviewEntry", "Step", "Store",
     "StoreError", "TimerInfo", "WfcoreError", "WorkerInfo",

@@ -13,6 +13,7 @@ from wfcore import dump_effect, dump_event, load_effect, load_event
 _AT = datetime(2030, 1, 7, 9, tzinfo=UTC)
 _DATA = {"amount": Decimal("12.50"), "odd": ["\ud800", 2**70, None, {"$wf.decimal": "1"}]}
 _HEAD = ("2.3", "pay", (1, 0), 2, "key", timedelta(seconds=1.5), "erp")
+_AT = datetime(2030, 1, 7, tzinfo=UTC)
 _CAUSE = wfcore.Cause("No reply", "timeout", True, "reserve", "open", "A-1", "Check")
 
 EVENTS = {
@@ -26,6 +27,7 @@ EVENTS = {
     "given_back": wfcore.GivenBack("2.3", "No thread"),
     "lost": wfcore.Lost("2.3", "reply_lost", "Reset"),
     "signal": wfcore.Signal("paid", _DATA, "payment:1", "bank:1"),
+    "deliver": wfcore.Deliver("2.3", _AT, _DATA, "bank:1"),
     "complete": wfcore.Complete("2.3", "approve", _DATA, "user:1"),
     "cancel": wfcore.Cancel("Withdrawn", "user:1"),
     "release": wfcore.Release("2.3", _DATA, True, "user:1"),
@@ -35,6 +37,8 @@ EVENTS = {
     "discard": wfcore.Discard("2.3", "Twice", "user:1"),
 }
 EFFECTS = {
+    "listen": wfcore.Listen("2.3", "paid", "7", _AT, _AT),
+    "stop_listening": wfcore.StopListening("2.3"),
     "call": wfcore.CallHandler(*_HEAD, "charge", _DATA, {"outcome": "approve"}),
     "webhook": wfcore.CallWebhook(
         *_HEAD, "PUT", "ERP", "/a", True, (wfcore.Header("A", "b", "KEY"),), "{}", "SIGN", (409,)

@@ -10,12 +10,24 @@ from support.random_runs import check_invariants
 from wfcore.codec.parts import has_parts, join
 from wfcore.codec.records import load_history, load_record
 from wfcore.history import Kind
+from wfcore.hosting import listening
 from wfcore.review import ReviewEntry
 from wfcore.state import Phase
 from wfcore.tasks.waiting import waiting
 from wfcore_adapters.engine.repository.jobs import NOTICE_PREFIX
+from wfcore_adapters.engine.repository.messages import content_of
 from wfcore_adapters.stores.port import Delete, Insert, Is
-from wfcore_adapters.stores.tables import DEAD_LETTERS, ENTRIES, HISTORY, HUMAN_TASKS, INSTANCES, JOBS, PARTS
+from wfcore_adapters.stores.tables import (
+    DEAD_LETTERS,
+    ENTRIES,
+    HISTORY,
+    HUMAN_TASKS,
+    INSTANCES,
+    JOBS,
+    LISTENERS,
+    MESSAGES,
+    PARTS,
+)
 
 # Decoding a state costs as much as a step, and rows that disagree with it tend to stay that way.
 _SHARE_OF_COMMITS_COMPARED = 0.15
@@ -29,7 +41,9 @@ def entry_of(row):
 class Audit:
     def __init__(self, dice, database, world, definitions):
         self.delivered = set()
+        self.published = set()
         self.paused_queues = set()
+        self._taken = set()
         self.child_keys = set()
         self.jobs_committed = set()
         self._dice = dice
@@ -98,6 +112,10 @@ class Audit:
             self._dice.say(f"    {instance_id} {text}")
             if record.kind is Kind.INSTANCE_FINISHED:
                 self._owed_notices.add(("instance_finished", instance_id))
+            elif record.kind is Kind.SIGNAL and record.message.endswith("by its key"):
+                require(record.actor not in self._taken, f"the message {record.actor} is taken twice")
+                self._taken.add(record.actor)
+                self._dice.counts["seen: message taken"] += 1
             elif record.kind in (Kind.LATE_RESULT, Kind.MIGRATED):
                 self._dice.counts[f"seen: {record.kind}"] += 1
             elif record.code in ("worker_lost", "timeout", "timer_timeout"):
@@ -146,6 +164,10 @@ class Audit:
                 {task.id for task in self._rows(HUMAN_TASKS, own)},
                 {f"{row.id}.{waiting(frame).open}" for frame in frames if waiting(frame).open},
             ),
+            "listeners": (
+                {each.id for each in self._rows(LISTENERS, own)},
+                {each.id for each in listening(state)},
+            ),
             "entries": (
                 {(entry.effect_id, entry.status != "released") for entry in entries},
                 {
@@ -162,7 +184,18 @@ class Audit:
     # Once nothing is left to do
 
     def is_busy(self):
-        return bool(self._rows(JOBS) or self._rows(INSTANCES, Is("wake_at", ">", 0)))
+        unmatched = any(self._rows(table, Is("unmatched", ">", "")) for table in (MESSAGES, LISTENERS))
+        return bool(unmatched or self._rows(JOBS) or self._rows(INSTANCES, Is("wake_at", ">", 0)))
+
+    def _check_messages(self):
+        untaken = self._rows(MESSAGES, Is("topic", ">", ""))
+        fates = sorted([*self._taken, *(content_of(row).actor for row in untaken)])
+        require(
+            fates == sorted(self.published), f"of the messages {sorted(self.published)}, {fates} are known"
+        )
+        for row in untaken:
+            for wait in self._rows(LISTENERS, Is("topic", "=", row.topic)):
+                require(wait.since > row.expires_at, f"{wait.instance_id} waits for a message that is there")
 
     def check_at_rest(self):
         """Returns the unfinished states. With no job and no deadline, each waits for a person or a signal."""
@@ -172,6 +205,7 @@ class Audit:
             kept = {signal.name for _, signal in state.signals.items()}
             awaited = {frame.signal[0] for _, frame in state.frames.items() if frame.signal}
             require(not kept & awaited, f"{state.id} waits for a signal that it has")
+        self._check_messages()
         entries = [entry_of(row) for row in self._rows(ENTRIES) if row.open_position]
         known = {self._world.duty(e.instance_id, e.effect_id, e.task) for e in entries if e.unknown}
         for duty in self._world.doubts():

@@ -3,7 +3,7 @@
 from faults.audit import entry_of
 from faults.dice import require
 from faults.flows import QUEUES
-from support.random_workflows import COMPLETION, CORRECTION
+from support.random_workflows import COMPLETION, CORRECTION, KEYS
 from wfcore import Status
 from wfcore.problems import Refused
 from wfcore_adapters.errors import NotFound
@@ -28,6 +28,8 @@ class People:
         weights[self._pause_or_resume] = 2 if self._audit.paused_queues else 0.2
         if self._unfinished_seen:
             weights |= {self._signal: 1, self._cancel: 8 if self._run.world.compensating() else 0.4}
+        if self._run.flow.first.keyed:
+            weights[self._publish] = 3
         if self._entries_seen:
             weights[self._review] = 10
         if self._tasks_seen:
@@ -91,6 +93,15 @@ class People:
             ):
                 times = self._audit.times_logged(instance_id, mark)
                 require(times == 1, f"an acknowledged signal is in the history {times} times")
+
+    def _publish(self):
+        dice, mark = self._dice, self._mark()
+        name, key = dice.choice(self._run.flow.written.signals[:3]), dice.choice(KEYS)
+        keep = dice.choice([0, 30, "1d", "1d"])
+        # A repeat counts as one only for as long as the id is kept.
+        for _ in range(dice.choice([1, 2]) if keep == "1d" else 1):
+            if self._do("publish", name, lambda e: e.publish(name, key, id=mark, keep=keep, actor=mark)):
+                self._audit.published.add(mark)
 
     def _cancel(self):
         instance_id, mark = self._run.world.compensating() or self._any_instance(), self._mark()

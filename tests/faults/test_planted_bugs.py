@@ -12,9 +12,11 @@ from wfcore.interpreter import asking, decisions, entries, errors
 from wfcore.interpreter.behaviour import ACCEPTED
 from wfcore.tasks.action import ActionTask
 from wfcore.tasks.compensate import CompensateTask
+from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.runtime.runtime import StoreFailed
 from wfcore_adapters.engine.worker import notices, outcomes
 from wfcore_adapters.engine.worker.coordinator import Coordinator
+from wfcore_adapters.engine.worker.matching import Matching
 
 _MOST_SEEDS = 3000
 
@@ -116,6 +118,15 @@ def notice_dropped_when_its_subscriber_fails(patch):
     patch(notices, "record", lambda commit, key, *_: commit.outbox.finish_job(key))
 
 
+def message_left_after_it_was_taken(patch):
+    patch(Repository, "take_message", lambda self, row: None)
+
+
+def locked_instance_counts_as_matched(patch):
+    settle = Matching._settle
+    patch(Matching, "_settle", lambda self, topic: settle(self, topic) or True)
+
+
 @pytest.mark.parametrize(
     ("plant", "symptom"),
     [
@@ -133,6 +144,8 @@ def notice_dropped_when_its_subscriber_fails(patch):
         (cancellation_only_logged, "begins after the cancellation"),
         (outcome_for_a_locked_instance_dropped, "was acknowledged"),
         (notice_dropped_when_its_subscriber_fails, "notices never arrived"),
+        (message_left_after_it_was_taken, "is taken twice"),
+        (locked_instance_counts_as_matched, "waits for a message that is there"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

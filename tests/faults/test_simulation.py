@@ -15,7 +15,9 @@ def test_every_promise_holds_under_every_kind_of_fault():
         counts += result.counts
     commands = ["start", "signal", "complete", "cancel", "release", "confirm", "discard", "migrate", "wake"]
     seen = ["worker_lost", "timeout", "late_result", "migrated", "timer run", "claim in a named queue"]
+    commands += ["publish"]
     seen += [
+        "message taken",
         "details reach the next attempt",
         "check finds nothing",
         "check finds it done",

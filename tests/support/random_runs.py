@@ -10,7 +10,7 @@ from returns.pipeline import is_successful
 import wfcore
 from support.random_workflows import COMPLETION, CORRECTION, GOOD_OUTPUTS, SECRET, random_workflow
 from wfcore.codec.parts import join, split
-from wfcore.hosting import needed_outputs, timeline
+from wfcore.hosting import listening, needed_outputs, timeline
 from wfcore.review import commands, decide, follow, open_entry
 from wfcore.state import ROOT, Phase, frame_of
 from wfcore.tasks.waiting import waiting
@@ -60,6 +60,7 @@ class RandomRun:
         self.planned = None
         self.queued, self.begun, self.over = {}, {}, []
         self.humans, self.entries = {}, {}
+        self.listeners = {}
         self.succeeded = set()
         self.doubts = {}  # By frame and task: the action whose outcome is unknown.
         self.keys, self.asked = {}, {}
@@ -94,6 +95,9 @@ class RandomRun:
                 commands.Claim(actor=actor),
             ]
             self.review(rng.choice(entries), rng.choices(choices, [6, 2, 1, 1])[0])
+        elif self.listeners and rng.random() < 0.3:
+            published_at = self.now - timedelta(seconds=rng.choice([0, 5, 400]))
+            self.step([wfcore.Deliver(rng.choice(list(self.listeners)), published_at, rng.random())])
         else:
             self.step([event for _ in range(rng.choice([0, 1, 1, 1, 2, 4])) for event in self.events()])
         if self.queued and rng.random() < 0.6:
@@ -134,13 +138,13 @@ class RandomRun:
         """Once everything goes well, the instance must finish."""
         for _ in range(5000):
             if self.state.status.finished:
-                assert self.queued == self.begun == self.humans == {}
+                assert self.queued == self.begun == self.humans == self.listeners == {}
                 assert all(entry.left_behind for entry in self.entries.values() if entry.is_open)
                 return
             parked = [
                 e for e in self.entries.values() if e.is_open and not e.left_behind and e.status != "released"
             ]
-            listening = [frame.signal[0] for _, frame in self.state.frames.items() if frame.signal]
+            awaited = [frame.signal[0] for _, frame in self.state.frames.items() if frame.signal]
             if self.queued or self.begun:
                 self.step([wfcore.Succeeded(next(iter(self.begun or self.queued)), GOOD_OUTPUTS)])
             elif parked:
@@ -150,8 +154,8 @@ class RandomRun:
                 self.review(entry, commands.ConfirmEntry(actor="user:1", outputs=outputs))
             elif self.humans:
                 self.step([wfcore.Complete(next(iter(self.humans)), *COMPLETION)])
-            elif listening and self.state.resume_at is None:
-                self.step([wfcore.Signal(listening[0])])
+            elif awaited and self.state.resume_at is None:
+                self.step([wfcore.Signal(awaited[0])])
             else:
                 assert self.planned, "nothing can wake the instance"
                 self.now = max(self.now, self.planned)
@@ -243,6 +247,10 @@ class RandomRun:
             if effect.id in self.begun:
                 self.doubt(self.begun[effect.id])
             self.finish(effect.id)
+        elif isinstance(effect, wfcore.Listen):
+            self.listeners[effect.id] = effect
+        elif isinstance(effect, wfcore.StopListening):
+            del self.listeners[effect.id]
         elif isinstance(effect, wfcore.OpenHumanTask):
             self.humans[effect.id] = effect
         elif isinstance(effect, wfcore.CloseHumanTask):
@@ -270,6 +278,7 @@ class RandomRun:
         frames = [frame for _, frame in self.state.frames.items()]
         assert {frame.action for frame in frames} - {None} == {*self.queued, *self.begun}
         assert {waiting(frame).open for frame in frames} - {None} == set(self.humans)
+        assert {wait.id: wait for wait in listening(self.state)} == self.listeners
         all_attempts = [
             attempts
             for frame in frames

@@ -17,6 +17,7 @@ GOOD_OUTPUTS = {"ok": True, "found": True}
 CORRECTION = {"fixed": True}
 """Mends the expressions and `fail` tasks that are made to go wrong."""
 COMPLETION = ("approve", {"amount": 3})
+KEYS = ("7", SECRET)
 
 _SIGNALS = ("paid", "shipped")
 _NEEDS_CORRECTION = "[1][0 if fixed else now | length]"  # The checker cannot tell that it fails.
@@ -212,6 +213,8 @@ class _Writer:
         if kind == "human":
             form = tag("title", self.value()) + tag("field", name="amount", type="integer", required=True)
             return task("human", id, form, content, role="lead", outcomes="approve,reject", **options)
+        if self.count % 3:
+            options["key"] = ("{{ 7 }}", "{{ token }}")[self.count // 3 % 2]
         per_item = self.maybe(0.5 if place.loops else 0, ":{{ item }}")
         return wait(id, content, signal=self.pick(*_SIGNALS) + per_item, **options)
 

@@ -1,5 +1,16 @@
 """What a host keeps, shows and decides around an instance's state. The engine and the simulators share it."""
 
+from wfcore.hosting.correlation import (
+    DEFAULT_KEEP,
+    Envelope,
+    Listener,
+    has_deadline_by,
+    is_listening,
+    listener_for,
+    listening,
+    pairs,
+    shown_key,
+)
 from wfcore.hosting.history_text import aligned, printable, timeline
 from wfcore.hosting.recovery import (
     forsaken,
@@ -16,8 +27,9 @@ from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, pro
 from wfcore.migration import judge_change, needed_outputs
 
 __all__ = [
-    "NOTICE_KINDS", "HumanTask", "Notice", "NoticeKind", "Worklist", "aligned", "forsaken", "give_up",
-    "is_out", "is_wanted", "judge_change", "keep", "label_of", "late_result", "leave_behind", "masked",
-    "masker", "needed_outputs", "printable", "progress", "stand_in", "timeline", "variables_at",
-    "without_data",
+    "DEFAULT_KEEP", "NOTICE_KINDS", "Envelope", "HumanTask", "Listener", "Notice", "NoticeKind", "Worklist",
+    "aligned", "forsaken", "give_up", "has_deadline_by", "is_listening", "is_out", "is_wanted",
+    "judge_change", "keep", "label_of", "late_result", "leave_behind", "listener_for", "listening", "masked",
+    "masker", "needed_outputs", "pairs", "printable", "progress", "shown_key", "stand_in", "timeline",
+    "variables_at", "without_data",
 ]  # fmt: skip

@@ -5,6 +5,7 @@ from typing import ClassVar, Final, TypeAlias
 from returns.result import Failure, Result, Success
 
 from wfcore.definition import Body, Task
+from wfcore.effects import Listen
 from wfcore.events import Complete, Outcome
 from wfcore.interpreter.run import Run
 from wfcore.state import Ending, Frame, Notes, TaskError, TaskStatus
@@ -84,6 +85,10 @@ class Behaviour(Task):
 
     def on_signal(self, run: Run, frame: Frame, payload: Value) -> None:
         raise NotImplementedError
+
+    def listens_under(self, frame: Frame) -> Listen | None:
+        """What the host was told, if it can take a message. `frame` is not yet ready for editing."""
+        return None
 
     def on_complete(self, run: Run, frame: Frame, event: Complete) -> Acceptance:
         """`frame` is not yet ready for editing."""

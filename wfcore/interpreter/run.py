@@ -24,7 +24,8 @@ def masker_for(sensitive: Iterable[str], scopes: Scopes, former_secrets: Iterabl
 class Run:
     # Without slots, Python 3.11 is slower on an object with this many attributes.
     __slots__ = (
-        "_edited", "_maskers", "_own_scopes", "_removed", "agenda", "context", "context_size", "corrections",
+        "_edited", "_maskers", "_own_scopes", "_removed", "agenda", "began_listening", "context",
+        "context_size", "corrections",
         "definition", "deliverable", "effects", "entered", "errors", "former_secrets", "frames", "held", "history",
         "items", "now", "result", "sensitive", "serial", "signal_ids", "signals", "state", "status", "tasks", "time",
         "timer", "undos",
@@ -58,6 +59,7 @@ class Run:
         self.effects: list[Effect] = []
         self.history: list[Record] = []
         self.entered = 0
+        self.began_listening = False
         self._edited: dict[int, Frame] = {}
         self._removed: set[int] = set()
         self._own_scopes: set[int] = set()

@@ -3,16 +3,17 @@
 from heapq import heappop, heappush
 from zlib import crc32
 
+from attrs import evolve
 from returns.result import Failure
 
 from wfcore.definition import Definition, SignalNames
-from wfcore.events import Signal
+from wfcore.events import Deliver, Signal
 from wfcore.history import Kind
 from wfcore.interpreter.behaviour import ACCEPTED, Acceptance, task_at
 from wfcore.interpreter.run import Run
 from wfcore.problems import did_you_mean, quoted
 from wfcore.state import Frame, KeptSignal
-from wfcore.values import Value, copy_of, size_of, to_value
+from wfcore.values import BadValue, Value, copy_of, size_of, to_value
 
 _ID_BUCKETS = 4096
 
@@ -45,14 +46,7 @@ def is_repeat(run: Run, signal: Signal) -> bool:
 def receive(run: Run, signal: Signal) -> Acceptance:
     """Raises `BadValue` for a payload that does not fit."""
     definition, limits = run.definition, run.definition.limits
-    payload = to_value({"payload": signal.payload}, "signal", limits)["payload"]
-    if declared := definition.signals and definition.payload_of(signal.name):
-        payload = (
-            copy_of(declared.default)
-            if payload is None and not declared.required
-            else declared.convert(payload, limits)
-        )
-    run.require_room(size_of(payload, limits))
+    payload = _fitted(run, signal.name, signal.payload)
     listener = _listener(run, signal.name)
     in_vain = "" if listener else _why_in_vain(definition, signal.name)
     if in_vain and (definition.strict or definition.signals):
@@ -76,6 +70,37 @@ def receive(run: Run, signal: Signal) -> Acceptance:
     run.log(Kind.SIGNAL, frame, f"Signal {signal.name} received", actor=signal.actor)
     _hand_over(run, frame, payload)
     return ACCEPTED
+
+
+def deliver(run: Run, message: Deliver) -> Acceptance:
+    frame = run.frame_named(message.id)
+    wait = frame and task_at(run, frame).listens_under(frame)
+    if not (frame and wait and wait.id == message.id):
+        return Failure("the wait no longer listens")
+    if wait.due_at and message.published_at > wait.due_at:
+        return Failure("the message was published after the wait's timeout")
+    try:
+        payload = _fitted(run, wait.name, message.payload, unquoted=True)  # It may be meant for someone else.
+    except BadValue as problem:
+        run.log(Kind.WARNING, frame, f"A message {wait.name} was not taken: {problem}")
+        return Failure(str(problem))
+    frame = run.edit(frame.id)
+    run.log(Kind.SIGNAL, frame, f"Signal {wait.name} received by its key", actor=message.actor)
+    _hand_over(run, frame, payload)
+    return ACCEPTED
+
+
+def _fitted(run: Run, name: str, given: object, *, unquoted: bool = False) -> Value:
+    definition, limits = run.definition, run.definition.limits
+    payload = to_value({"payload": given}, "signal", limits)["payload"]
+    if declared := definition.signals and definition.payload_of(name):
+        payload = (
+            copy_of(declared.default)
+            if payload is None and not declared.required
+            else (evolve(declared, sensitive=True) if unquoted else declared).convert(payload, limits)
+        )
+    run.require_room(size_of(payload, limits))
+    return payload
 
 
 def _why_in_vain(definition: Definition, name: str) -> str:

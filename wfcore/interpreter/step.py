@@ -14,6 +14,7 @@ from wfcore.events import (
     Cancel,
     Complete,
     Confirm,
+    Deliver,
     Discard,
     Event,
     Failed,
@@ -46,7 +47,7 @@ from wfcore.state import ROOT, Frame, Phase, State, TimerRun, next_deadline
 from wfcore.values import BadValue, size_of, to_value, too_large
 from wfcore.values.fields import Field, fill
 from wfcore.values.records import Named
-from wfcore.values.times import to_datetime
+from wfcore.values.times import to_datetime, to_micros
 
 TASKS_PER_STEP = 10_000
 DEFAULT_TIMER_RETRIES = 3
@@ -149,8 +150,11 @@ def step(definition: Definition, state: State, now: datetime, events: Iterable[E
         early += 1
         if (answer := heartbeats.receive(run, beat)) is not ACCEPTED:
             refused.append(Refusal(beat, run.mask(answer.failure())))
+    as_of = run.time
     if run.agenda or state.clock != run.time:  # Otherwise the last step has fired every earlier deadline.
-        _work(run, run.time - 1)
+        if definition.keyed and len(events) == 1 and type(message := events[0]) is Deliver:
+            as_of = min(as_of, to_micros(message.published_at))
+        _work(run, as_of - 1)
     for event in events[early:]:
         if (answer := _apply(run, event)) is not ACCEPTED:
             refused.append(Refusal(event, run.mask(answer.failure())))
@@ -161,6 +165,8 @@ def step(definition: Definition, state: State, now: datetime, events: Iterable[E
     run.flush()
     if run.frames is state.frames and not run.history and len(run.agenda) == len(state.agenda):
         return Transition(state, (), (), tuple(refused))
+    if as_of != run.time and (soonest := run.frames.least(next_deadline)) and soonest[0] < run.time:
+        run.time -= 1  # By this the next step knows, even at the same instant, that deadlines are left.
     new = run.freeze()
     planned = new.planned
     # A plan that has come due is used up, so the same time again is a new plan.
@@ -176,7 +182,11 @@ def _work(run: Run, through: int) -> None:
             _drain(run)
         run.flush()
         soonest = run.frames.least(next_deadline)
-        if soonest is None or soonest[0] > through or (soonest[0] == run.time and run.agenda):
+        if soonest is None or soonest[0] > through:
+            return
+        if soonest[0] == run.time and (
+            run.agenda or run.began_listening
+        ):  # The host may keep a message for it.
             return
         _fire(run, run.edit(soonest[1]), soonest[0])
 
@@ -253,6 +263,8 @@ def _apply(run: Run, event: Event) -> Acceptance:
         match event:
             case Signal():
                 return signals.receive(run, event)
+            case Deliver():
+                return signals.deliver(run, event)
             case Complete():
                 frame = run.frame_named(event.id)
                 if frame is None:

@@ -59,6 +59,7 @@ class Reader:
         self.setting_uses: dict[SettingUse, None] = {}
         self.queues: set[str] = set()
         self.awaited: set[SignalNames] = set()
+        self.keyed: set[SignalNames] = set()
         self.subflow_calls: list[tuple[Element, str | None]] = []  # With the subflow that each stands in.
         self.compensated: set[str] = set()  # The blocks that have a `compensate`.
         self.idempotent = False

@@ -65,6 +65,7 @@ def _workflow(
         inputs=inputs,
         signals=declarations.signals(element),
         awaited=frozenset(reader.awaited),
+        keyed=frozenset(reader.keyed),
         strict=reader.flag(element, "strict"),
         sensitive=frozenset(declared.name for declared in inputs if declared.sensitive),
         fails_on_error=element.get("on_error").strip() == "fail",

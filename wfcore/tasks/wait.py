@@ -3,34 +3,40 @@
 import re
 from collections.abc import Mapping
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from wfcore.checking import declared, types
 from wfcore.checking.flow import Flow
+from wfcore.checking.needs import only
 from wfcore.definition import SignalNames
-from wfcore.expressions import Expression, Template
+from wfcore.effects import Listen, StopListening
+from wfcore.expressions import Expression, ExpressionError, Template, render_text
 from wfcore.history import Kind
 from wfcore.interpreter import outputs, signals
 from wfcore.interpreter.run import Run
 from wfcore.parsing import Element, Reader, reads
-from wfcore.state import Frame, TaskStatus
+from wfcore.state import Frame, TaskError, TaskStatus
 from wfcore.tasks.deadlines import deadline_at, read_deadline, trace_deadline
 from wfcore.tasks.waiting import WAITING, Waiting, WaitingTask, waiting
 from wfcore.values import Value, Variables
+from wfcore.values.keys import key_text
 from wfcore.values.spelling import is_near_miss
 from wfcore.values.times import Micros, iso_text, to_datetime
+
+_KEY = only("a number, or text that is not empty", types.TEXTS | types.NUMBERS, key_text)
 
 
 @frozen(kw_only=True)
 class WaitTask(WaitingTask):
     type = "wait"
-    shape = WAITING.extended("for? until? signal?")
+    shape = WAITING.extended("for? until? signal? key?")
     live_status = TaskStatus.WAITING
     output_suffixes = ("payload",)
 
     length: Template | None = reads(read_deadline, "for")
     until: Expression | None = reads(Reader.expression, "until")
     signal: Template | None = reads(Reader.attribute_template, "signal")
+    key: Template | None = reads(Reader.attribute_template, "key")
 
     def check_form(self, element: Element, reader: Reader) -> None:
         super().check_form(element, reader)
@@ -38,22 +44,32 @@ class WaitTask(WaitingTask):
             reader.problem(element, "a wait needs exactly one of the attributes 'for', 'until' and 'signal'")
         elif "timeout" in element.attributes and "signal" not in element.attributes:
             reader.problem(element, "only a wait for a signal can have a timeout")
+        elif "key" in element.attributes and "signal" not in element.attributes:
+            reader.problem(element, "only a wait for a signal can have a key")
+        if self.key and self.key.constant is not None:
+            reader.value(element, "key", key_text)
+        if self.signal and self.key:
+            reader.keyed.add(_names_of(self.signal))
         if self.signal and self.signal.constant == "":
             reader.problem(element, "signal: needs a name")
         if self.signal:
             reader.awaited.add(_names_of(self.signal))
 
     def signature(self) -> object:
-        return self.signal is None, self.on_close is None
+        return self.signal is None, self.key is None, self.on_close is None
 
     def used_on_entry(self) -> Mapping[str, object]:
         ends = {"for": self.length, "until": self.until, "timeout": self.timeout, "zone": self.zone}
-        return {"signal": self.signal, **ends}
+        return {"signal": self.signal, "key": self.key, **ends}
 
     def trace(self, flow: Flow) -> None:
         trace_deadline(flow, self.length, "for", zoned=bool(self.zone))
         trace_deadline(flow, self.until, "until", zoned=bool(self.zone))
         flow.value(self.signal)
+        if self.key and self.key.lone:
+            flow.require(self.key, _KEY, "key")
+        else:
+            flow.value(self.key, refuses_null=True)
         payload = _payload_type(flow, self.signal) if self.signal else types.NULL
         self.trace_waiting(flow, {"payload": payload}, gives=self.signal is not None)
 
@@ -61,11 +77,13 @@ class WaitTask(WaitingTask):
         closing = waiting(frame).closing  # After an error, what had already come is not lost.
         if self.signal:
             name, expires = self.signal.text(outputs.seen_by(run, frame), run.now), self.expiry(run, frame)
-            place = run.next_serial()
-            frame.notes, frame.due = Waiting(expires, (name, place)), expires
-            run.log(Kind.STARTED, frame, f"Waiting for the signal {name}")
+            key, place = _key_of(self.key, run, frame) if self.key else None, run.next_serial()
+            frame.notes, frame.due = Waiting(expires, (name, place), key=key), expires
+            run.log(
+                Kind.STARTED, frame, f"Waiting for the signal {name}{f' with the key {key}' if key else ''}"
+            )
             if closing is None:
-                signals.listen(run, frame, name, place)
+                _listen(run, frame, name, place)
         elif closing is None:
             frame.notes, frame.due = None, self._end(run, frame)
             run.log(Kind.STARTED, frame, f"Waiting until {iso_text(to_datetime(frame.due))}")
@@ -85,22 +103,50 @@ class WaitTask(WaitingTask):
         if expires is not None and expires <= run.time:
             self.expire(run, frame)
         else:
+            self.interrupt(run, frame, None)
             self.try_closing(run, frame, waiting(frame).closing or {"payload": None})
 
     def on_signal(self, run: Run, frame: Frame, payload: Value) -> None:
+        self.interrupt(run, frame, None)
         self.renew(frame)
         self.try_closing(run, frame, {"payload": payload})
 
     def stay_open(self, run: Run, frame: Frame, message: str, again_at: Micros) -> None:
         frame.due = min(again_at, waiting(frame).expires or again_at)
         if signal := waiting(frame).signal:
-            signals.listen(run, frame, *signal)
+            _listen(run, frame, *signal)
+
+    def listens_under(self, frame: Frame) -> Listen | None:
+        return waiting(frame).listening
+
+    def interrupt(self, run: Run, frame: Frame, error: TaskError | None) -> None:
+        if self.key and (listening := waiting(frame).listening):
+            run.effects.append(StopListening(listening.id))
+            frame.notes = evolve(waiting(frame), listening=None)
 
     def close(self, run: Run, frame: Frame, closing: Variables, message: str) -> None:
         if self.signal:
             outputs.give(run, frame, {f"{self.id}_payload": closing["payload"]}, checked=False)
             frame.last_step = run.label(frame)
         run.succeed(frame, message or "The wait is over")
+
+
+def _key_of(key: Template, run: Run, frame: Frame) -> str:
+    scopes = outputs.seen_by(run, frame)
+    try:
+        return key_text(key.evaluate(scopes, run.now) if key.lone else render_text(key, scopes, run.now))
+    except ValueError as error:
+        raise ExpressionError(f"key: {error}") from None
+
+
+def _listen(run: Run, frame: Frame, name: str, place: int) -> None:
+    notes = waiting(frame)
+    if notes.key is not None:
+        due_at = None if notes.expires is None else to_datetime(notes.expires)
+        listening = Listen(run.new_id(frame), name, notes.key, run.now, due_at)
+        frame.notes, run.began_listening = evolve(notes, listening=listening), True
+        run.effects.append(listening)
+    signals.listen(run, frame, name, place)
 
 
 def _names_of(signal: Template) -> SignalNames:

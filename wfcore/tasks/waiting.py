@@ -9,7 +9,7 @@ from wfcore.checking.flow import Flow
 from wfcore.checking.needs import ZONE
 from wfcore.checking.types import Type
 from wfcore.definition import Body, Named, Tasks
-from wfcore.effects import CallHandler
+from wfcore.effects import CallHandler, Listen
 from wfcore.events import Failed, GivenBack, Outcome, Postponed, Succeeded
 from wfcore.expressions import ExpressionError, Template
 from wfcore.history import Kind
@@ -37,6 +37,8 @@ class Waiting(Notes):
     open: str | None = None  # The id under which a human task is open.
     closing: Variables | None = None  # What it closes with, if the handler agrees.
     expired: bool = False  # Its time ran out while the handler was at work.
+    key: str | None = None
+    listening: Listen | None = None  # For as long as a wait with a key can take a message.
 
 
 def waiting(frame: Frame) -> Waiting:

@@ -60,7 +60,7 @@ def _misfits(definition: Definition, scenario: Scenario) -> Iterator[str]:
     checks = [("outcomes", labels.scriptable(definition, label)) for label in scenario.outcomes]
     for number, event in enumerate(scenario.events, 1):
         check = labels.completable if event.kind == "complete" else labels.task_named
-        if event.kind not in ("signal", "cancel"):
+        if event.kind not in ("signal", "publish", "cancel"):
             checks.append((f"event {number}", check(definition, event.subject)))
     yield from (f"{place}: {check.failure()}" for place, check in checks if not is_successful(check))
 

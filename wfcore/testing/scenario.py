@@ -16,9 +16,10 @@ from wfcore.testing import scripts
 from wfcore.testing.report import read_expectations, time_since
 from wfcore.testing.simulation import START
 from wfcore.testing.tables import Data, NamedData, read_table, structure
-from wfcore.values import Variables
+from wfcore.values import Variables, to_value
 from wfcore.values.details import to_details
 from wfcore.values.json_text import exact_number
+from wfcore.values.keys import key_text
 from wfcore.values.times import parse_time, to_timedelta
 
 # A run may last centuries, and must stay within the years that a datetime holds.
@@ -68,6 +69,7 @@ def _tables(written: object) -> list[Any]:
 
 
 _Code = Annotated[str, _code]
+_Key = Annotated[str, lambda written: key_text(to_value(written, "key"))]
 _TOP: Mapping[str, Any] = {
     "start": Annotated[datetime, _start],
     "timer": bool,
@@ -94,6 +96,7 @@ _SCRIPTED: Mapping[str, Any] = {
 }
 _EVENTS: _Kinds = {
     "signal": {"signal": str, "payload": Data, "id": _Code},
+    "publish": {"publish": str, "key": _Key, "payload": Data, "id": _Code, "keep": timedelta},
     "complete": {"complete": str, "outcome": str, "data": NamedData},
     "cancel": {"cancel": Annotated[str, _true], "reason": str},
     "release": {"release": str, "set": NamedData, "checked": bool, "note": str},
@@ -166,6 +169,8 @@ def _event(written: object, time: object, place: str, problems: list[str]) -> Sc
     kind, read = _one_kind(written, _EVENTS, {"at": time, "actor": str}, place, problems)
     if isinstance(written, dict) and "at" not in written:
         problems.append(f"{place}needs at, its time in seconds from the start")
+    if kind == "publish" and "key" not in read:
+        problems.append(f"{place}publish needs a key")
     return ScenarioEvent(read.pop("at"), kind, read.pop(kind), read) if kind and "at" in read else None
 
 

@@ -23,7 +23,7 @@ from wfcore.effects import (
 )
 from wfcore.events import Begun, Cancel, Complete, Event, Heartbeat, Signal
 from wfcore.history import Kind, Record
-from wfcore.hosting import Worklist, timeline
+from wfcore.hosting import DEFAULT_KEEP, Worklist, timeline
 from wfcore.interpreter.inspection import live_tasks, masked, masker
 from wfcore.interpreter.step import Transition, step
 from wfcore.interpreter.step import start as start_instance
@@ -34,6 +34,7 @@ from wfcore.tasks import parse
 from wfcore.testing import labels
 from wfcore.testing.answers import answer
 from wfcore.testing.polling import Endless, Polling
+from wfcore.testing.published import Published
 from wfcore.testing.report import Expected, Report, differences, explain, read_expectations, seconds
 from wfcore.testing.scripts import Scripted, Scripts
 from wfcore.values import Value, Variables, copy_of
@@ -92,6 +93,7 @@ class Simulation:
         self._scripts = Scripts()
         self._polling = Polling()
         self._worklist = Worklist()
+        self._published = Published()
         self._compensating: dict[int, str] = {}  # By an undo's frame: the label of its `compensate`.
         self._entry_ids: dict[str, list[str]] = {}  # By label.
         self._outcomes: list[tuple[Micros, int, Action, Scripted, bool]] = []  # A heap.
@@ -129,6 +131,13 @@ class Simulation:
         self, name: str, payload: object = None, *, id: str | None = None, actor: str | None = None
     ) -> Self:
         return self._settle()._send(Signal(name, payload, id, actor))
+
+    def publish(
+        self, name: str, key: object, payload: object = None, *, id: str | None = None,
+        keep: Duration = DEFAULT_KEEP, actor: str | None = None,
+    ) -> Self:  # fmt: skip
+        self._settle()._published.add(self.now, name, key, payload, id, keep, actor)
+        return self._settle()
 
     def cancel(self, reason: str = "", *, actor: str | None = None) -> Self:
         return self._settle()._send(Cancel(reason, actor))
@@ -284,6 +293,8 @@ class Simulation:
         if self.state.clock is None:
             self._step(_NO_NEWS)
         while self._steps + len(self.history) < most_work:
+            if self.definition.keyed and self._published.offer_one(self._step):
+                continue
             while outcomes and outcomes[0][2].id not in self._awaited:
                 heappop(outcomes)
             soonest = self.state.frames.least(next_deadline)
@@ -377,6 +388,7 @@ class Simulation:
                 None, (task_label(effect.task, effect.item), self._compensating.get(frame_of(effect.id)))
             ):
                 self._entry_ids.setdefault(label, []).append(record_id(self.state.id, effect.id))
+        self._published.follow(effect)
         self._worklist.follow(effect, self.state, None, self.now)
 
     def _entry(self, entry_id: str) -> ReviewEntry:

@@ -26,6 +26,8 @@ _COMMANDS = {
     "show": "instances:show",
     "history": "instances:history",
     "signal": "instances:signal",
+    "publish": "messages:publish",
+    "expired-messages": "messages:expired_messages",
     "cancel": "instances:cancel",
     "tasks": "tasks:tasks",
     "review": "review:review",

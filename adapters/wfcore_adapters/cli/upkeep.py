@@ -129,7 +129,7 @@ def remove(letter_id: str, actor: str) -> None:
 )
 @dry_run_option
 def purge(older_than: str, dry_run: bool) -> None:
-    """Remove finished instances, with their history.
+    """Remove finished instances, with their history, and expired messages.
 
     One with an open review entry stays.
     """

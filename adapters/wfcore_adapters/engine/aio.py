@@ -83,6 +83,8 @@ class AsyncEngine:
         self.start = _awaitable(engine.start)
         self.start_many = _awaitable(engine.start_many)
         self.signal = _awaitable(engine.signal)
+        self.publish = _awaitable(engine.publish)
+        self.expired_messages = _awaitable(engine.expired_messages)
         self.cancel = _awaitable(engine.cancel)
         self.instance = _awaitable(engine.instance)
         self.instances = _awaitable(engine.instances)

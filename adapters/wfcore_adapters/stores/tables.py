@@ -124,6 +124,32 @@ class HumanTaskRow(NamedTuple):
     body: str
 
 
+class ListenerRow(NamedTuple):
+    """A wait that can take a message. A `topic` is the digest of a name and a key."""
+
+    instance_id: str
+    id: str
+    topic: str
+    position: str  # Sorts oldest first.
+    unmatched: str | None  # Its position, until a worker has looked for its messages.
+    since: int
+    due_at: int | None
+    refused: str  # The positions of the messages that did not fit, with spaces between them.
+
+
+class MessageRow(NamedTuple):
+    """A published message. Once taken, it has no topic and no body, and stays for the sake of its id."""
+
+    id: str
+    topic: str | None
+    position: str  # Sorts oldest first.
+    unmatched: str | None  # Its position, until a worker has looked for its wait.
+    fate: str | None  # From then on, `kept` or `taken`.
+    published_at: int
+    expires_at: int
+    body: str
+
+
 class TimerRow(NamedTuple):
     workflow: str
     due_at: int | None
@@ -152,6 +178,12 @@ EntryColumn: TypeAlias = Literal[
     "assignee", "overdue", "due_at", "body",
 ]  # fmt: skip
 HumanTaskColumn: TypeAlias = Literal["id", "instance_id", "role", "position", "body"]
+ListenerColumn: TypeAlias = Literal[
+    "instance_id", "id", "topic", "position", "unmatched", "since", "due_at", "refused"
+]
+MessageColumn: TypeAlias = Literal[
+    "id", "topic", "position", "unmatched", "fate", "published_at", "expires_at", "body"
+]
 
 DEFINITIONS: Table[DefinitionRow, Literal["version", "workflow", "source"]] = Table(
     "definitions", DefinitionRow, ("version",)
@@ -204,6 +236,12 @@ ENTRIES: Table[EntryRow, EntryColumn] = Table(
 HUMAN_TASKS: Table[HumanTaskRow, HumanTaskColumn] = Table(
     "human_tasks", HumanTaskRow, ("id",), (("instance_id",), ("position",), ("role", "position"))
 )
+LISTENERS: Table[ListenerRow, ListenerColumn] = Table(
+    "listeners", ListenerRow, ("instance_id", "id"), (("topic", "position"), ("unmatched",))
+)
+MESSAGES: Table[MessageRow, MessageColumn] = Table(
+    "messages", MessageRow, ("id",), (("fate", "position"), ("topic", "position"), ("unmatched",))
+)
 TIMERS: Table[TimerRow, Literal["workflow", "due_at", "body"]] = Table("timers", TimerRow, ("workflow",))
 SUBSCRIPTIONS: Table[SubscriptionRow, Literal["kind"]] = Table("subscriptions", SubscriptionRow, ("kind",))
 DEAD_LETTERS: Table[DeadLetterRow, Literal["id", "instance_id", "created_at", "body"]] = Table(
@@ -212,5 +250,5 @@ DEAD_LETTERS: Table[DeadLetterRow, Literal["id", "instance_id", "created_at", "b
 
 TABLES: tuple[AnyTable, ...] = (
     DEFINITIONS, WORKFLOWS, INSTANCES, PARTS, HISTORY, START_KEYS, LABELS, JOBS, WORKERS, QUEUES, ENTRIES,
-    HUMAN_TASKS, TIMERS, SUBSCRIPTIONS, DEAD_LETTERS,
+    HUMAN_TASKS, LISTENERS, MESSAGES, TIMERS, SUBSCRIPTIONS, DEAD_LETTERS,
 )  # fmt: skip

@@ -4,6 +4,7 @@ from wfcore_adapters.engine.calls.commands import Commands
 from wfcore_adapters.engine.calls.dead_letters import DeadLetters
 from wfcore_adapters.engine.calls.human_tasks import HumanTasks
 from wfcore_adapters.engine.calls.instances import InstanceLookups
+from wfcore_adapters.engine.calls.messages import Messages
 from wfcore_adapters.engine.calls.overview import Installation
 from wfcore_adapters.engine.calls.queues import Queues
 from wfcore_adapters.engine.calls.registration import Registration
@@ -15,7 +16,7 @@ from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.worker.performers import Performers
 
 
-class EngineCalls(Registration, Commands, InstanceLookups, Upkeep, Repairs, Installation):
+class EngineCalls(Registration, Commands, Messages, InstanceLookups, Upkeep, Repairs, Installation):
     def __init__(self, runtime: Runtime, performers: Performers) -> None:
         super().__init__(runtime, performers)
         self.tasks = HumanTasks(runtime)

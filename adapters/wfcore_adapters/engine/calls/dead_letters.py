@@ -3,7 +3,16 @@
 from attrs import evolve
 
 from wfcore import UNFINISHED, GivenBack, KeptOutcome, Lost, Refused, Status
-from wfcore.hosting import Notice, forsaken, give_up, label_of, leave_behind, stand_in, without_data
+from wfcore.hosting import (
+    Notice,
+    forsaken,
+    give_up,
+    label_of,
+    leave_behind,
+    listening,
+    stand_in,
+    without_data,
+)
 from wfcore.review import ReviewEntry, instance_of
 from wfcore.scheduling import QueueState, schedule_for
 from wfcore_adapters.engine.calls import arguments
@@ -127,6 +136,8 @@ def _requeue_instance(commit: Commit, letter: DeadLetter, actor: str | None) -> 
     jobs = [job for job in repo.jobs_of(letter.instance_id) if not is_notice(job)]
     waiting = {job.id: job for job in jobs if job.worker is None}
     losses = forsaken(live.state, waiting, held={job.id for job in jobs if job.worker})
+    for wait in listening(live.state):
+        commit.outbox.exchange.follow(live.row.id, wait)
     before = live.state
     # Each at its own time, so that waiting here does not count against a timeout.
     for kept in (*letter.outcomes, *(KeptOutcome(letter.created_at, each) for each in losses)):

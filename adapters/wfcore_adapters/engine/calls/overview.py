@@ -27,6 +27,8 @@ class Overview:
     """Instances by status, for every deployed workflow."""
     workers: tuple[WorkerInfo, ...]
     """The latest seen first."""
+    expired_messages: int = 0
+    """How many were published, and taken by no wait."""
 
 
 class Installation(Calls):
@@ -49,7 +51,9 @@ class Installation(Calls):
                 WorkerInfo(row.id, row.kind, to_datetime(row.seen_at))
                 for row in commit.repo.latest_workers(100)
             )
-            return Overview(commit.now, counts, tuple(workers))
+            return Overview(
+                commit.now, counts, tuple(workers), commit.repo.count_expired_messages(commit.time)
+            )
 
         self._runtime.register()
         return self._runtime.read(read)

@@ -239,6 +239,7 @@ def _checked(command: commands.Command, newest: bool) -> commands.Command:
 
 def _carry_out(commit: Commit, entry_id: str, command: commands.Command, newest: bool) -> ReviewEntry:
     live = owner_of(commit, entry_id, "review entry")
+    commit.deliver_in_time(live)
     entry = entry_of(commit, entry_id)
     hide = commit.shared.secrets.hide
     texts: dict[str, Any] = {name: hide(live.definition, text) for name, text in _texts_of(command).items()}

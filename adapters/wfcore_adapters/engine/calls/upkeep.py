@@ -148,7 +148,10 @@ class Upkeep(Calls):
     def purge(
         self, older_than: Duration, *, dry_run: bool = False, connection: Connection | None = None
     ) -> int:
-        """Removes the instances that finished at least that long ago and have no open entry. Returns how many."""
+        """Removes the instances that finished at least that long ago and have no open entry. Returns how many.
+
+        Messages that expired as long ago go too, and are not counted.
+        """
 
         def remove(ids: list[str], commit: Commit) -> int:
             rows = commit.repo.instances(ids, Lock.SKIP)
@@ -163,6 +166,10 @@ class Upkeep(Calls):
         for rows in self._batches([status for status in Status if status.finished], None, connection):
             if old := [row.id for row in rows if row.updated_at <= cutoff]:
                 removed += self._runtime.command(partial(remove, old), connection)
+        while not dry_run and self._runtime.command(
+            lambda commit: commit.repo.remove_messages(cutoff, _BATCH), connection
+        ):
+            pass
         return removed
 
     def _single(self, target: str, connection: Connection | None) -> InstanceRow | None:

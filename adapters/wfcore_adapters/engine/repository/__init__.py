@@ -3,6 +3,7 @@
 from wfcore_adapters.engine.repository.controls import ControlQueries
 from wfcore_adapters.engine.repository.instances import InstanceQueries
 from wfcore_adapters.engine.repository.jobs import JobQueries
+from wfcore_adapters.engine.repository.messages import MessageQueries
 from wfcore_adapters.engine.repository.worklist import WorklistQueries
 from wfcore_adapters.stores.tables import (
     EntryRow,
@@ -10,11 +11,23 @@ from wfcore_adapters.stores.tables import (
     InstanceColumn,
     InstanceRow,
     JobRow,
+    ListenerRow,
+    MessageRow,
     WorkerRow,
 )
 
-__all__ = ["EntryRow", "HumanTaskRow", "InstanceColumn", "InstanceRow", "JobRow", "Repository", "WorkerRow"]
+__all__ = [
+    "EntryRow",
+    "HumanTaskRow",
+    "InstanceColumn",
+    "InstanceRow",
+    "JobRow",
+    "ListenerRow",
+    "MessageRow",
+    "Repository",
+    "WorkerRow",
+]
 
 
-class Repository(InstanceQueries, JobQueries, WorklistQueries, ControlQueries):
+class Repository(InstanceQueries, JobQueries, WorklistQueries, MessageQueries, ControlQueries):
     """Within one transaction. A write is sent at once, though the store may hold it back until the commit."""

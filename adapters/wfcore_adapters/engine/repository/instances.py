@@ -192,6 +192,7 @@ class InstanceQueries(Queries):
     def remove_live_work(self, instance_id: str) -> None:
         self._in(PARTS).delete("instance_id", [instance_id])
         self._in(tables.HUMAN_TASKS).delete("instance_id", [instance_id])
+        self._in(tables.LISTENERS).delete("instance_id", [instance_id])
 
     def remove_instances(self, ids: Sequence[str]) -> None:
         self._in(INSTANCES).delete("id", ids)

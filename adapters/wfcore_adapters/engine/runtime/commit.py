@@ -1,7 +1,7 @@
 """One transaction's worth of steps: lock instances, step them, and write all that changed in bulk.
 
-An instance's lock also guards its parts, history, jobs, review entries and human tasks. Callers wait for
-locks in key order. Workers skip a locked instance, and queue briefly only for one whose lock keeps changing hands.
+An instance's lock also guards its parts, history, jobs, review entries, human tasks and listeners. Callers wait
+for locks in key order. Workers skip a locked instance, and queue briefly only for one whose lock keeps changing hands.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,15 +11,16 @@ from functools import partial
 from attrs import evolve
 from returns.pipeline import is_successful
 
-from wfcore import Definition, Event, Kind, Outcome, Record, State, Transition, step
+from wfcore import Definition, Event, Hold, Kind, Outcome, Record, State, Transition, step
 from wfcore.codec import Stored, dump_record, has_parts, join, names_one_state, split
-from wfcore.hosting import keep, late_result
+from wfcore.hosting import has_deadline_by, keep, late_result
 from wfcore.problems import unwrapped
-from wfcore.values.times import SECOND, Micros, to_datetime
+from wfcore.values.times import SECOND, Micros, to_datetime, to_micros
 from wfcore_adapters.engine.repository import InstanceRow, Repository
 from wfcore_adapters.engine.repository.controls import DeadLetter
 from wfcore_adapters.engine.repository.instances import Origin, Revision
 from wfcore_adapters.engine.repository.jobs import is_notice
+from wfcore_adapters.engine.runtime.exchange import Match
 from wfcore_adapters.engine.runtime.outbox import Live, Outbox
 from wfcore_adapters.engine.runtime.shared import Shared
 from wfcore_adapters.errors import NotFound, Unprocessable
@@ -133,6 +134,36 @@ class Commit:
     # Stepping
 
     def step(self, live: Live, events: Sequence[Event] = (), now: datetime | None = None) -> Transition:
+        if live.definition.keyed:
+            if events and type(events[0]) is Hold and self._message_in_time(live, self.time):
+                # What the message sets going must be held too, and no deadline may fire before it.
+                self.step_at_once(live, events[:1], to_datetime(live.state.clock or 0))
+                events = events[1:]
+            self.deliver_in_time(live, now)
+        return self.step_at_once(live, events, now)
+
+    def deliver_in_time(self, live: Live, now: datetime | None = None) -> bool:
+        """Before a deadline fires, gives the instance the messages that have come for it.
+
+        Returns False if another transaction has one of them.
+        """
+        while match := self._message_in_time(live, to_micros(now or self.now)):
+            if not self.offer(live, match, now):
+                return False
+        return True
+
+    def _message_in_time(self, live: Live, time: Micros) -> Match | None:
+        time = max(time, live.state.clock or time)
+        is_due = live.definition.keyed and has_deadline_by(live.state, time)
+        return self.outbox.exchange.first_match_of(live.state, time) if is_due else None
+
+    def offer(self, live: Live, match: Match, now: datetime | None = None) -> bool:
+        return self.outbox.exchange.offer(match, lambda event: self.step_at_once(live, [event], now))
+
+    def step_at_once(
+        self, live: Live, events: Sequence[Event] = (), now: datetime | None = None
+    ) -> Transition:
+        """Without looking for messages first."""
         try:
             transition = step(live.definition, live.state, now or self.now, events)
         except Exception as error:
@@ -181,11 +212,11 @@ class Commit:
         self.outbox.flush()  # It may have to read, which would send the other writes off in a round trip of their own.
         self.repo.write_revisions(revisions, self.time)
         due_soon = self.soonest_wake is not None and self.soonest_wake < self.time + _SOON
-        if wake_workers and (due_soon or self.outbox.lanes):
+        if wake_workers and (due_soon or self.outbox.lanes or self.outbox.has_new_listeners):
             self.repo.wake_workers()
 
     def set_aside(self, fault: Unprocessable) -> None:
-        """Makes a dead letter: takes the instance's deadline and waiting actions out of the workers' sight."""
+        """Makes a dead letter: hides the instance's deadline, listeners and waiting actions from the workers."""
         repo, instance_id = self.repo, fault.instance_id
         repo.instance(instance_id, Lock.WAIT)
         letter = repo.letter(instance_id) or DeadLetter(
@@ -195,6 +226,7 @@ class Commit:
             evolve(letter, outcomes=(*letter.outcomes, *(keep(each, self.now) for each in fault.outcomes)))
         )
         repo.stop_waking(instance_id)
+        repo.remove_listeners(instance_id)
         repo.move_jobs(
             [job.key for job in repo.jobs_of(instance_id) if job.lane and not is_notice(job)],
             None,

@@ -12,11 +12,13 @@ from wfcore import (
     Definition,
     DropAction,
     Effect,
+    Listen,
     Record,
     ScheduleResume,
     SendMail,
     StartWorkflow,
     State,
+    StopListening,
     dump_effect,
 )
 from wfcore.codec import Stored, dump_record
@@ -26,10 +28,12 @@ from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository import InstanceRow, Repository
 from wfcore_adapters.engine.repository.jobs import NOTICE_PREFIX, JobChanges, JobKey
 from wfcore_adapters.engine.repository.lanes import WIDE, lane_of, notice_lane
+from wfcore_adapters.engine.runtime.exchange import Exchange
 from wfcore_adapters.engine.runtime.shared import Shared
 from wfcore_adapters.errors import Unprocessable
 
 _ACTIONS = (CallHandler, CallWebhook, SendMail, StartWorkflow)
+_LISTENING = (Listen, StopListening)
 
 
 @define(eq=False)
@@ -46,6 +50,8 @@ class Live:
 class Outbox:
     """It has no reference to its commit: a cycle would leave every round's states to the garbage collector."""
 
+    _exchange: Exchange | None = None
+
     def __init__(self, shared: Shared, repo: Repository, time: Micros, now: datetime) -> None:
         self.lanes: set[str] = set()
         """Where this commit has left jobs waiting."""
@@ -54,6 +60,16 @@ class Outbox:
         self._time = time
         self._now = now
         self._reset()
+
+    @property
+    def exchange(self) -> Exchange:
+        """Made on first use, so that workflows without keys do not pay for it."""
+        self._exchange = self._exchange or Exchange(self._repo)
+        return self._exchange
+
+    @property
+    def has_new_listeners(self) -> bool:
+        return self._exchange is not None and self._exchange.has_new_listeners
 
     def _reset(self) -> None:
         self.asked: dict[JobKey, tuple[Live, Action]] = {}
@@ -68,6 +84,8 @@ class Outbox:
                 self.asked[instance_id, effect.id] = live, effect
             elif isinstance(effect, DropAction):
                 self.finish_job((instance_id, effect.id))
+            elif isinstance(effect, _LISTENING):
+                self.exchange.follow(instance_id, effect)
             elif not isinstance(effect, ScheduleResume):  # The instance's row takes that time from its state.
                 others.append(effect)
         if others:
@@ -105,6 +123,8 @@ class Outbox:
                 self._wait(key, notice_lane(notice.kind), None, dump_record(evolve(notice, id=key[1])))
         self._repo.write_jobs(self._jobs)
         self._repo.write_worklist(self.worklist)
+        if self._exchange:
+            self._exchange.flush()
         self._reset()
 
     def _wait(self, key: JobKey, lane: str, queue: str | None, body: str) -> None:

@@ -208,6 +208,8 @@ class Coordinator:
         self.claims.turns.holds(self._held)
         self.claims.note(commit.outbox.lanes)
         self.pulses.committed(done.beats, done.stepped, commit.time, self._held)
+        if commit.outbox.has_new_listeners and due_work.MESSAGES not in self._due:
+            self._due.append(due_work.MESSAGES)
         if (wake_at := commit.soonest_wake) is not None:
             if wake_at > commit.time:
                 self.next_at = min(wake_at, self.next_at or wake_at)

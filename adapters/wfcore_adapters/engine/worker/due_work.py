@@ -1,4 +1,4 @@
-"""What falls due without anyone asking: deadlines, timers and overdue entries.
+"""What falls due without anyone asking: messages, deadlines, timers and overdue entries.
 
 Each kind has a read-only look, which says when it next has work, and does a bounded amount of that in a commit.
 """
@@ -16,6 +16,7 @@ from wfcore_adapters.engine.repository.worklist import entry_in
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.shared import log
 from wfcore_adapters.engine.runtime.starting import start_instance
+from wfcore_adapters.engine.worker.matching import Matching
 from wfcore_adapters.errors import Unprocessable
 from wfcore_adapters.stores.port import Lock
 
@@ -30,10 +31,13 @@ class DueWork(NamedTuple):
 
 
 def _fire_deadlines(commit: Commit) -> int:
-    rows = commit.repo.lock_due_instances(commit.time, BATCH)
-    for row in rows:
-        commit.step(commit.open(row))
-    return len(rows)
+    fired = 0
+    for row in commit.repo.lock_due_instances(commit.time, BATCH):
+        live = commit.open(row)
+        if not live.definition.keyed or commit.deliver_in_time(live):
+            commit.step_at_once(live)
+            fired += 1
+    return fired
 
 
 def _escalate(commit: Commit) -> int:
@@ -115,7 +119,12 @@ def _fire_timers(commit: Commit) -> int:
 
 
 DEADLINES = DueWork(lambda commit: commit.repo.next_wake(), _fire_deadlines)
+MESSAGES = DueWork(
+    lambda commit: commit.time if commit.repo.has_unmatched() else None,
+    lambda commit: Matching(commit, BATCH).run(),
+)
 DUE_WORK = (
+    MESSAGES,
     DEADLINES,
     DueWork(_next_timer, _fire_timers),
     DueWork(lambda commit: commit.repo.next_escalation(), _escalate),
