@@ -153,6 +153,17 @@ def test_messages_and_deadlines_of_one_instance_count_in_their_order(make, clock
     assert [got(engine, instance, task=task) for task in "abc"] == [["paid"], ["shipped"], [None]]
 
 
+def test_a_misfit_does_not_cost_a_wait_the_next_message_that_was_in_time(make, clock):
+    both = beside(wait('timeout="60"'), wait(id="b", name="shipped"))
+    engine = make('<signal name="paid" type="integer"/><signal name="shipped"/>', both)
+    instance = engine.start("w", {"k": 7})
+    for name, payload in (("paid", "no number"), ("paid", 1), ("shipped", 2)):
+        clock.advance(25)
+        engine.publish(name, 7, payload)
+    engine.run_due()
+    assert [got(engine, instance, task=task) for task in "ab"] == [[1], [2]]
+
+
 def test_a_wait_at_its_deadline_leaves_an_older_wait_its_message(make, clock):
     engine = make(wait('timeout="{{ t }}"'))
     older, younger = (engine.start("w", {"k": 7, "t": timeout}) for timeout in ("1d", 5))

@@ -98,6 +98,8 @@ class Audit:
                 self.jobs_committed.update(row[:2] for row in change.rows)
             elif table is DEAD_LETTERS:
                 require(False, f"a dead letter appears: {change.rows[0].body}")
+        if any(change.table in (MESSAGES, LISTENERS) for change in changes):
+            self._check_marks()
         if claims:
             self._check_queues()
         if touched and self._dice.chance(_SHARE_OF_COMMITS_COMPARED):
@@ -130,6 +132,13 @@ class Audit:
         require(woken or is_regular, f"the timer's run {new_run} stands for {stands_for}")
         self._timer_runs.append(new_run)
         self._dice.counts["seen: timer run"] += 1
+
+    def _check_marks(self):
+        """Of a message and a wait that belong together, one is still marked, or no worker would look again."""
+        for row in self._rows(MESSAGES, Is("fate", "=", "kept")):
+            for wait in self._rows(LISTENERS, Is("topic", "=", row.topic)):
+                apart = wait.since > row.expires_at or row.published_at > (wait.due_at or row.published_at)
+                require(apart or wait.unmatched, f"{wait.instance_id} waits for a message that is there")
 
     def _check_queues(self):
         held = {
@@ -193,9 +202,6 @@ class Audit:
         require(
             fates == sorted(self.published), f"of the messages {sorted(self.published)}, {fates} are known"
         )
-        for row in untaken:
-            for wait in self._rows(LISTENERS, Is("topic", "=", row.topic)):
-                require(wait.since > row.expires_at, f"{wait.instance_id} waits for a message that is there")
 
     def check_at_rest(self):
         """Returns the unfinished states. With no job and no deadline, each waits for a person or a signal."""

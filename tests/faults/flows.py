@@ -11,6 +11,7 @@ from support.xml_tasks import set_var
 
 QUEUES = {"narrow": {"concurrency": 1}, "slow": {"rate": 2, "per": 10}}
 CHILD_DEFINITION = wfcore.parse(CHILD).unwrap()
+_KEYED_WAIT = '<task type="wait" id="keyed" signal="paid" key="7" timeout="60"><on_timeout/></task>'
 
 
 class Flow(NamedTuple):
@@ -42,6 +43,8 @@ def _flow(number):
             task.set("queue", rng.choice(list(QUEUES)))
     if written.timer and rng.random() < 0.5:
         root.find("timer").attrib |= {"cron": "*/2 * * * *", "catch_up": rng.choice(["once", "none"])}
+    if number % 8 == 3:  # Few runs get as far as a keyed wait by themselves.
+        root.insert(0, ElementTree.fromstring(_KEYED_WAIT))
     first = _parsed(root)
     restarted = _ids(root, ".//task[@restart='true']/task")
     after_cancel = _ids(root, "on_cancel//task") | _ids(root, ".//undo//task")

@@ -5,10 +5,11 @@ from faults.dice import require
 from faults.flows import QUEUES
 from support.random_workflows import COMPLETION, CORRECTION, KEYS
 from wfcore import Status
+from wfcore.hosting import listening
 from wfcore.problems import Refused
 from wfcore_adapters.errors import NotFound
 from wfcore_adapters.stores.port import Is
-from wfcore_adapters.stores.tables import ENTRIES, HUMAN_TASKS, INSTANCES, JOBS
+from wfcore_adapters.stores.tables import ENTRIES, HUMAN_TASKS, INSTANCES, JOBS, LISTENERS
 
 _REVIEWERS = ("user:ann", "user:ann", "user:ann", "user:bob")
 
@@ -29,7 +30,7 @@ class People:
         if self._unfinished_seen:
             weights |= {self._signal: 1, self._cancel: 8 if self._run.world.compensating() else 0.4}
         if self._run.flow.first.keyed:
-            weights[self._publish] = 3
+            weights[self._publish] = 15 if self._rows(LISTENERS) else 1
         if self._entries_seen:
             weights[self._review] = 10
         if self._tasks_seen:
@@ -97,6 +98,9 @@ class People:
     def _publish(self):
         dice, mark = self._dice, self._mark()
         name, key = dice.choice(self._run.flow.written.signals[:3]), dice.choice(KEYS)
+        if (listeners := self._rows(LISTENERS)) and dice.chance(0.8):
+            wait = dice.choice(listening(self._audit.state_of(dice.choice(listeners).instance_id)))
+            name, key = wait.name, wait.key
         keep = dice.choice([0, 30, "1d", "1d"])
         # A repeat counts as one only for as long as the id is kept.
         for _ in range(dice.choice([1, 2]) if keep == "1d" else 1):

@@ -213,8 +213,8 @@ class _Writer:
         if kind == "human":
             form = tag("title", self.value()) + tag("field", name="amount", type="integer", required=True)
             return task("human", id, form, content, role="lead", outcomes="approve,reject", **options)
-        if self.count % 3:
-            options["key"] = ("{{ 7 }}", "{{ token }}")[self.count // 3 % 2]
+        if self.count % 4:
+            options["key"] = ("{{ 7 }}", "{{ token }}")[self.count // 4 % 2]
         per_item = self.maybe(0.5 if place.loops else 0, ":{{ item }}")
         return wait(id, content, signal=self.pick(*_SIGNALS) + per_item, **options)
 

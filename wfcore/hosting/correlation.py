@@ -28,7 +28,7 @@ class Listener:
 
 
 @frozen
-class Envelope:
+class Publication:
     """What matching needs of a message. Its `position` is unique, and sorts in the order of publication."""
 
     position: str
@@ -36,7 +36,7 @@ class Envelope:
     expires_at: Micros
 
 
-E = TypeVar("E", bound=Envelope)
+Message = TypeVar("Message", bound=Publication)
 
 
 def listener_for(instance_id: str, wait: Listen) -> Listener:
@@ -44,7 +44,7 @@ def listener_for(instance_id: str, wait: Listen) -> Listener:
     return Listener(instance_id, wait.id, to_micros(wait.since), due_at)
 
 
-def pairs(listeners: Iterable[Listener], messages: Iterable[E]) -> Iterator[tuple[Listener, E]]:
+def pairs(listeners: Iterable[Listener], messages: Iterable[Message]) -> Iterator[tuple[Listener, Message]]:
     """Each message with the oldest wait that is left for it. Both are of one name and key, and oldest first.
 
     A message reaches every wait that began before it expired, however late the two are matched.

@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 
 from wfcore.effects import Effect, Listen, StopListening
 from wfcore.events import Deliver
-from wfcore.hosting import Envelope, Listener, listener_for, pairs
+from wfcore.hosting import Listener, Publication, listener_for, pairs
 from wfcore.interpreter.step import Transition
 from wfcore.values import Value, to_value
 from wfcore.values.keys import key_text
@@ -15,7 +15,7 @@ from wfcore.values.times import Duration, Micros, parse_duration, to_datetime, t
 
 
 @frozen
-class _Message(Envelope):
+class _Message(Publication):
     payload: Value
     actor: str | None
 

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from wfcore import Listen
 from wfcore.codec import dump_record
-from wfcore.hosting import Envelope, Listener, listener_for
+from wfcore.hosting import Listener, Publication, listener_for
 from wfcore.values import Value
 from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository.base import Queries, Rows, digest, readable
@@ -37,7 +37,7 @@ class Content:
 
 
 @frozen
-class StoredMessage(Envelope):
+class StoredMessage(Publication):
     id: str
 
 

@@ -13,7 +13,7 @@ from returns.pipeline import is_successful
 
 from wfcore import Definition, Event, Hold, Kind, Outcome, Record, State, Transition, step
 from wfcore.codec import Stored, dump_record, has_parts, join, names_one_state, split
-from wfcore.hosting import has_deadline_by, keep, late_result
+from wfcore.hosting import has_deadline_by, is_listening, keep, late_result
 from wfcore.problems import unwrapped
 from wfcore.values.times import SECOND, Micros, to_datetime, to_micros
 from wfcore_adapters.engine.repository import InstanceRow, Repository
@@ -135,7 +135,7 @@ class Commit:
 
     def step(self, live: Live, events: Sequence[Event] = (), now: datetime | None = None) -> Transition:
         if live.definition.keyed:
-            if events and type(events[0]) is Hold and self._message_in_time(live, self.time):
+            if events and type(events[0]) is Hold and self._messages_in_time(live, self.time):
                 # What the message sets going must be held too, and no deadline may fire before it.
                 self.step_at_once(live, events[:1], to_datetime(live.state.clock or 0))
                 events = events[1:]
@@ -147,15 +147,21 @@ class Commit:
 
         Returns False if another transaction has one of them.
         """
-        while match := self._message_in_time(live, to_micros(now or self.now)):
-            if not self.offer(live, match, now):
-                return False
+        while matches := self._messages_in_time(live, to_micros(now or self.now)):
+            for wait, message in matches:
+                was_listening = is_listening(live.state, wait.id)
+                if not self.offer(live, (wait, message), now):
+                    return False
+                if not was_listening or is_listening(
+                    live.state, wait.id
+                ):  # Not taken, so the rest may pair anew.
+                    break
         return True
 
-    def _message_in_time(self, live: Live, time: Micros) -> Match | None:
+    def _messages_in_time(self, live: Live, time: Micros) -> list[Match]:
         time = max(time, live.state.clock or time)
         is_due = live.definition.keyed and has_deadline_by(live.state, time)
-        return self.outbox.exchange.first_match_of(live.state, time) if is_due else None
+        return self.outbox.exchange.matches_of(live.state, time) if is_due else []
 
     def offer(self, live: Live, match: Match, now: datetime | None = None) -> bool:
         return self.outbox.exchange.offer(match, lambda event: self.step_at_once(live, [event], now))

@@ -48,18 +48,16 @@ class Exchange:
         own = sorted((row for row in changed.values() if row and row.topic == topic), key=_position)
         return pairs(map(listener_in, merge(stored, own, key=_position)), self._repo.messages_on(topic))
 
-    def first_match_of(self, state: State, published_by: Micros) -> Match | None:
-        """The oldest message for this instance, leaving to older waits elsewhere what is theirs."""
+    def matches_of(self, state: State, published_by: Micros) -> list[Match]:
+        """One instance's, the oldest message first. Older waits elsewhere keep what is theirs."""
         topics = {topic_of(wait) for wait in listening(state)}
         found = [
-            match
+            (wait, message)
             for topic in (self._repo.topics_with_messages(topics) if topics else ())
-            if (
-                match := next((each for each in self.matches(topic) if each[0].instance_id == state.id), None)
-            )
-            and match[1].published_at <= published_by
+            for wait, message in self.matches(topic)
+            if wait.instance_id == state.id and message.published_at <= published_by
         ]
-        return min(found, key=lambda match: match[1].position, default=None)
+        return sorted(found, key=lambda match: match[1].position)
 
     def offer(self, match: Match, step: Callable[[Deliver], Transition]) -> bool:
         """With the wait's instance locked. Returns False if another transaction has the message."""
