@@ -23,6 +23,9 @@ def handlers_of(workflow):
             return runpy.run_path(HERE / "shop_order/shop.py")["Shop"]().handlers()
         case "booking_approval":
             return runpy.run_path(HERE / "booking_approval/bookings.py")["HANDLERS"]
+        case "subscription_billing":
+            provider = runpy.run_path(HERE / "subscription_billing/billing.py")["Provider"]()
+            return {"request_payment": provider.request_payment}
         case "material_requests":
             return runpy.run_path(HERE / "material_requests/materials.py")["Requests"]({}).handlers()
     return {}
@@ -32,8 +35,11 @@ def slips_in(source):
     for expression in EXPRESSION.finditer(source):
         for name in NAME.finditer(source, *expression.span(expression.lastindex)):
             word, at = name[0], len(name[0]) // 2
-            swapped, changed = word[1] + word[0] + word[2:], word[:at] + "x" + word[at + 1 :]
-            for slip in {word[:-1], word + word[-1], word[:at] + word[at + 1 :], swapped, changed} - {word}:
+            swapped, changed = word[1:2] + word[0] + word[2:], word[:at] + "x" + word[at + 1 :]
+            for slip in {word[:-1], word + word[-1], word[:at] + word[at + 1 :], swapped, changed} - {
+                word,
+                "",
+            }:
                 yield slip, source[: name.start()] + slip + source[name.end() :]
 
 

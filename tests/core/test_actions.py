@@ -21,7 +21,7 @@ from support.xml_tasks import (
     workflow,
 )
 from wfcore.testing import Simulation, fails, lost, postponed, succeeds
-from wfcore.testing.simulation import START
+from wfcore.testing.host import START
 
 
 def keys(simulation, task=None):

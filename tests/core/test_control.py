@@ -19,7 +19,7 @@ from support.xml_tasks import (
     workflow,
 )
 from wfcore.testing import Simulation, fails, succeeds
-from wfcore.testing.simulation import START
+from wfcore.testing.host import START
 
 COUNT = set_var("count", n="{{ n + 1 }}")
 

@@ -19,7 +19,7 @@ from support.xml_tasks import (
 )
 from wfcore.hosting import late_result, variables_at
 from wfcore.testing import fails, lost, succeeds
-from wfcore.testing.simulation import START
+from wfcore.testing.host import START
 
 
 def twice(*body):

@@ -29,7 +29,7 @@ from wfcore.review.commands import (
     RequestCorrection,
 )
 from wfcore.testing import Refused, fails, lost, succeeds
-from wfcore.testing.simulation import START
+from wfcore.testing.host import START
 
 ANN, BOB = "user:ann", "user:bob"
 

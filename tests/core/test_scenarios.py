@@ -24,8 +24,8 @@ from support.xml_tasks import (
 from wfcore.history import Kind, Record
 from wfcore.hosting import timeline
 from wfcore.testing import Endless, fails, postponed, run_scenario, succeeds
+from wfcore.testing.host import START
 from wfcore.testing.scenario import parse_scenario
-from wfcore.testing.simulation import START
 
 
 def play(scenario, *content):
@@ -230,7 +230,7 @@ def test_polling_that_something_else_ends_is_not_endless():
 
 
 def test_any_other_endless_workflow_meets_a_bound(monkeypatch):
-    monkeypatch.setattr("wfcore.testing.simulation._MOST_WORK", 500)
+    monkeypatch.setattr("wfcore.testing.host._MOST_WORK", 500)
     with pytest.raises(Endless, match="still busy after 500"):
         simulate(task("while", "loop", wait("pause", for_=1), test="true")).run()
 

@@ -8,7 +8,7 @@ import pytest
 import wfcore
 from support.xml_tasks import call, for_each, parallel, params, set_var, simulate, tag, task, try_catch, wait
 from wfcore.testing import Refused, fails, lost, postponed, succeeds
-from wfcore.testing.simulation import START
+from wfcore.testing.host import START
 
 
 @pytest.mark.parametrize(

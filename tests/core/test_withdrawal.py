@@ -17,7 +17,7 @@ from support.xml_tasks import (
     workflow,
 )
 from wfcore.testing import Refused, fails, lost, postponed, succeeds
-from wfcore.testing.simulation import START
+from wfcore.testing.host import START
 
 
 def after(seconds, *tasks):

@@ -3,13 +3,14 @@
 from faults.audit import entry_of
 from faults.dice import require
 from faults.flows import QUEUES
-from support.random_workflows import COMPLETION, CORRECTION, REQUESTER
+from support.random_workflows import COMPLETION, CORRECTION, KEYS, REQUESTER
 from wfcore import Status
+from wfcore.hosting import listening
 from wfcore.problems import Refused
 from wfcore_adapters.engine.repository.worklist import task_in
 from wfcore_adapters.errors import NotFound
 from wfcore_adapters.stores.port import Is
-from wfcore_adapters.stores.tables import ENTRIES, HUMAN_TASKS, INSTANCES, JOBS
+from wfcore_adapters.stores.tables import ENTRIES, HUMAN_TASKS, INSTANCES, JOBS, LISTENERS
 
 _REVIEWERS = ("user:ann", "user:ann", "user:ann", "user:bob")
 _LINES = {
@@ -35,6 +36,8 @@ class People:
         weights[self._pause_or_resume] = 2 if self._audit.paused_queues else 0.2
         if self._unfinished_seen:
             weights |= {self._signal: 1, self._cancel: 8 if self._run.world.compensating() else 0.4}
+        if self._run.flow.first.keyed:
+            weights[self._publish] = 15 if self._rows(LISTENERS) else 1
         if self._entries_seen:
             weights[self._review] = 10
         if self._tasks_seen:
@@ -98,6 +101,18 @@ class People:
             ):
                 times = self._audit.times_logged(instance_id, mark)
                 require(times == 1, f"an acknowledged signal is in the history {times} times")
+
+    def _publish(self):
+        dice, mark = self._dice, self._mark()
+        name, key = dice.choice(self._run.flow.written.signals[:3]), dice.choice(KEYS)
+        if (listeners := self._rows(LISTENERS)) and dice.chance(0.8):
+            wait = dice.choice(listening(self._audit.state_of(dice.choice(listeners).instance_id)))
+            name, key = wait.name, wait.key
+        keep = dice.choice([0, 30, "1d", "1d"])
+        # A repeat counts as one only for as long as the id is kept.
+        for _ in range(dice.choice([1, 2]) if keep == "1d" else 1):
+            if self._do("publish", name, lambda e: e.publish(name, key, id=mark, keep=keep, actor=mark)):
+                self._audit.published.add(mark)
 
     def _cancel(self):
         instance_id, mark = self._run.world.compensating() or self._any_instance(), self._mark()

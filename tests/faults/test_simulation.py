@@ -16,7 +16,9 @@ def test_every_promise_holds_under_every_kind_of_fault():
     commands = ["start", "signal", "cancel", "release", "confirm", "discard", "migrate", "wake"]
     commands += [f"{name} task" for name in ("complete", "claim", "give_back", "delegate")]
     seen = ["worker_lost", "timeout", "late_result", "migrated", "timer run", "claim in a named queue"]
+    commands += ["publish"]
     seen += [
+        "message taken",
         "details reach the next attempt",
         "check finds nothing",
         "check finds it done",

@@ -19,6 +19,7 @@ CORRECTION = {"fixed": True}
 COMPLETION = ("approve", {"amount": 3})
 REQUESTER = "user:requester"
 """Whom human tasks exclude, if anyone."""
+KEYS = ("7", SECRET)
 
 _SIGNALS = ("paid", "shipped")
 _NEEDS_CORRECTION = "[1][0 if fixed else now | length]"  # The checker cannot tell that it fails.
@@ -217,6 +218,8 @@ class _Writer:
             options["assignee"] = self.pick(None, None, "user:{{ 1 + 1 }}")
             role = self.pick("lead", "{{ 'lead' }}")
             return task("human", id, form, content, role=role, outcomes="approve,reject", **options)
+        if self.count % 4:
+            options["key"] = ("{{ 7 }}", "{{ token }}")[self.count // 4 % 2]
         per_item = self.maybe(0.5 if place.loops else 0, ":{{ item }}")
         return wait(id, content, signal=self.pick(*_SIGNALS) + per_item, **options)
 

@@ -61,6 +61,7 @@ class Reader:
         self.awaited: set[SignalNames] = set()
         self.sensitive_inputs: frozenset[str] = frozenset()
         self.sensitive_signals: set[SignalNames] = set()
+        self.keyed: set[SignalNames] = set()
         self.subflow_calls: list[tuple[Element, str | None]] = []  # With the subflow that each stands in.
         self.compensated: set[str] = set()  # The blocks that have a `compensate`.
         self.idempotent = False

@@ -67,6 +67,7 @@ def _workflow(
         signals=declarations.signals(element),
         awaited=frozenset(reader.awaited),
         sensitive_signals=frozenset(reader.sensitive_signals),
+        keyed=frozenset(reader.keyed),
         strict=reader.flag(element, "strict"),
         sensitive=reader.sensitive_inputs,
         fails_on_error=element.get("on_error").strip() == "fail",

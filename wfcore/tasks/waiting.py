@@ -9,7 +9,7 @@ from wfcore.checking.flow import Flow
 from wfcore.checking.needs import ZONE
 from wfcore.checking.types import Type
 from wfcore.definition import Body, Named, Tasks
-from wfcore.effects import CallHandler
+from wfcore.effects import CallHandler, Listen
 from wfcore.events import Failed, GivenBack, Outcome, Postponed, Succeeded
 from wfcore.expressions import ExpressionError, Template
 from wfcore.history import Kind
@@ -40,6 +40,8 @@ class Waiting(Notes):
     expired: bool = False  # Its time ran out while the handler was at work.
     assignee: str | None = None  # Who holds a human task.
     excluded: tuple[str, ...] = ()
+    key: str | None = None
+    listening: Listen | None = None  # For as long as a wait with a key can take a message.
 
 
 def waiting(frame: Frame) -> Waiting:
