@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Literal, TypeAlias, get_args
 
 from attrs import asdict, evolve, frozen
+from returns.pipeline import is_successful
 
 from wfcore.effects import (
     AssignHumanTask,
@@ -19,7 +20,7 @@ from wfcore.effects import (
 from wfcore.history import Record
 from wfcore.review import ReviewEntry, escalate, follow, open_entry, record_id, record_late_result
 from wfcore.state import State
-from wfcore.tasks.responsibility import obstacle
+from wfcore.tasks.responsibility import permission
 from wfcore.values.fields import Field
 
 NoticeKind: TypeAlias = Literal["task_opened", "review_opened", "review_overdue", "instance_finished"]
@@ -58,7 +59,7 @@ class HumanTask:
 
     def allows(self, command: Literal["complete", "claim", "give_back", "delegate"], actor: str) -> bool:
         """Whether it takes that command from this actor. Roles are the host's to check."""
-        return obstacle(command, actor, self.assignee, self.excluded) is None
+        return is_successful(permission(command, actor, self.assignee, self.excluded))
 
 
 @frozen

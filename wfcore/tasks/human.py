@@ -127,8 +127,8 @@ class PersonTask(WaitingTask):
 
     def _assign(self, run: Run, frame: Frame, event: Assign) -> Acceptance:
         notes = waiting(frame)
-        if reason := responsibility.assignment_obstacle(event, notes.assignee, notes.excluded):
-            return Failure(reason)
+        if (answer := responsibility.may_assign(event, notes.assignee, notes.excluded)) is not ACCEPTED:
+            return answer
         assignee, line = responsibility.assigned(event, notes.assignee)
         run.edit(frame.id).notes = evolve(notes, assignee=assignee)
         run.effects.append(AssignHumanTask(event.id, assignee))
@@ -140,8 +140,9 @@ class PersonTask(WaitingTask):
         is_personal = self.assignee or self.exclude or notes.assignee or notes.excluded
         if is_personal and not responsibility.is_named(event.actor):
             return Failure("not everyone may complete this task, so a completion needs an actor")
-        if reason := responsibility.obstacle("complete", event.actor, notes.assignee, notes.excluded):
-            return Failure(reason)
+        answer = responsibility.permission("complete", event.actor, notes.assignee, notes.excluded)
+        if answer is not ACCEPTED:
+            return answer
         outcome = self.outcomes[0] if event.outcome is None and len(self.outcomes) == 1 else event.outcome
         if outcome is None or outcome not in self.outcomes:
             given = f", not {quoted(outcome)}" if outcome is not None else ""

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from attrs import evolve
+from returns.result import Failure
 
 from wfcore.checking.flow import Flow
 from wfcore.checking.needs import only
@@ -13,6 +14,7 @@ from wfcore.events import Assign
 from wfcore.expressions import ExpressionError, Scopes, Template
 from wfcore.expressions.budget import Meter
 from wfcore.expressions.writer import Hole, Writer
+from wfcore.interpreter.behaviour import ACCEPTED, Acceptance
 from wfcore.parsing import Element, Reader
 from wfcore.values import Value, kind_of
 
@@ -99,27 +101,29 @@ def is_named(actor: str | None) -> bool:
     return isinstance(actor, str) and bool(actor.strip())
 
 
-def obstacle(command: str, actor: str | None, assignee: str | None, excluded: Collection[str]) -> str | None:
-    """Why this actor cannot `complete`, `claim`, `give_back` or `delegate` the task now."""
+def permission(
+    command: str, actor: str | None, assignee: str | None, excluded: Collection[str]
+) -> Acceptance:
+    """Whether this actor can `complete`, `claim`, `give_back` or `delegate` the task now."""
     if actor in excluded:
-        return f"{actor} is excluded from this task"
+        return Failure(f"{actor} is excluded from this task")
     if command != "delegate" and assignee not in (None, actor):
-        return f"{assignee} holds the task; it must be delegated first"
-    return "nobody holds the task" if command == "give_back" and assignee is None else None
+        return Failure(f"{assignee} holds the task; it must be delegated first")
+    return Failure("nobody holds the task") if command == "give_back" and assignee is None else ACCEPTED
 
 
-def assignment_obstacle(event: Assign, assignee: str | None, excluded: Collection[str]) -> str | None:
+def may_assign(event: Assign, assignee: str | None, excluded: Collection[str]) -> Acceptance:
     if event.command not in ("claim", "give_back", "delegate"):
-        return f"the command must be claim, give_back or delegate, not {event.command!r:.80}"
+        return Failure(f"the command must be claim, give_back or delegate, not {event.command!r:.80}")
     if not is_named(event.actor):
-        return "to claim, give back or delegate a task needs an actor"
+        return Failure("to claim, give back or delegate a task needs an actor")
     if event.command != "delegate" and event.to is not None:
-        return "only a delegation names who takes over"
+        return Failure("only a delegation names who takes over")
     if event.command == "delegate" and not is_named(event.to):
-        return "a delegation must name who takes over"
+        return Failure("a delegation must name who takes over")
     if event.to in excluded:
-        return f"{event.to} is excluded from this task"
-    return obstacle(event.command, event.actor, assignee, excluded)
+        return Failure(f"{event.to} is excluded from this task")
+    return permission(event.command, event.actor, assignee, excluded)
 
 
 def assigned(event: Assign, before: str | None) -> tuple[str | None, str]:
