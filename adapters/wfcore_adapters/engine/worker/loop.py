@@ -6,6 +6,7 @@ anything to commit. Only a turn with nothing to commit returns. Times here are t
 
 import math
 import threading
+from contextlib import nullcontext
 from time import monotonic, sleep
 
 from wfcore import GivenBack, WfcoreError
@@ -14,6 +15,7 @@ from wfcore.values.times import SECOND, Micros, to_micros
 from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
 from wfcore_adapters.engine.runtime.shared import log
 from wfcore_adapters.engine.worker.coordinator import Coordinator
+from wfcore_adapters.engine.worker.garbage import RARE_COLLECTIONS
 from wfcore_adapters.engine.worker.gate import Gate
 from wfcore_adapters.engine.worker.jobs import ClaimedJob, Inbox, JobReport, not_begun
 from wfcore_adapters.engine.worker.performers import Performers
@@ -178,7 +180,8 @@ class Worker:
 
     def _round(self, slots: int, draining: bool) -> None:
         coordinator = self._coordinator
-        claimed = coordinator.round(slots, do_due_work=not (draining or self._holding_back))
+        with RARE_COLLECTIONS.get() if len(coordinator.reports) > 1 else nullcontext():
+            claimed = coordinator.round(slots, do_due_work=not (draining or self._holding_back))
         now = monotonic()
         self._saw_the_time(now)
         self._renew_at = coordinator.began_at + self._lease_seconds / 3

@@ -5,34 +5,22 @@ interval (5 ms) for each of them, and a transaction of a millisecond would keep 
 """
 
 import sys
-import threading
+from collections.abc import Callable
 
-from wfcore_adapters.forks import PerProcess
+from wfcore_adapters.tuning import tuned
 
 _SHORT_SECONDS = 0.0001  # With much less, the waiting threads only trample on each other.
 
 
-class _ShortTurns:
-    """Shortens the interval for as long as any thread is inside."""
+def _shorten_turns() -> Callable[[], None]:
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, _SHORT_SECONDS))
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._inside = 0
-        self._usual = 0.0
+    def restore() -> None:
+        if sys.getswitchinterval() < 1.01 * _SHORT_SECONDS:  # Python cuts it down to whole microseconds.
+            sys.setswitchinterval(usual + 1e-7)
 
-    def __enter__(self) -> None:
-        with self._lock:
-            self._inside += 1
-            if self._inside == 1:
-                self._usual = sys.getswitchinterval()
-                sys.setswitchinterval(min(self._usual, _SHORT_SECONDS))
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            # Unless the host has set another meanwhile. Python cuts it down to whole microseconds.
-            if self._inside == 0 and sys.getswitchinterval() < 1.01 * _SHORT_SECONDS:
-                sys.setswitchinterval(self._usual + 1e-7)
+    return restore
 
 
-SHORT_TURNS = PerProcess(_ShortTurns)
+SHORT_TURNS = tuned(_shorten_turns)
