@@ -50,6 +50,7 @@ from wfcore.events import (
     SetVariables,
     Signal,
     Succeeded,
+    Wake,
 )
 from wfcore.history import Kind, Record
 from wfcore.interpreter.inspection import live_tasks
@@ -69,7 +70,7 @@ __all__ = [
     "Kind", "Limits", "Listen", "Lost", "OpenHumanTask", "Outcome", "Postponed", "Problem", "Problems",
     "Record", "Refusal", "Refused", "Release", "ReopenHumanTask", "ScheduleResume", "SendMail", "SetVariables",
     "Signal", "StartWorkflow", "State", "Status", "StatusName", "StopListening", "Succeeded", "Task",
-    "TaskStatus", "Tasks", "Transition", "UpdateReviewEntry", "WfcoreError", "check", "dump_effect",
-    "dump_event", "dumps", "live_tasks", "load_effect", "load_event", "loads", "migrate", "parse", "start",
-    "start_at", "step",
+    "TaskStatus", "Tasks", "Transition", "UpdateReviewEntry", "Wake", "WfcoreError", "check",
+    "dump_effect", "dump_event", "dumps", "live_tasks", "load_effect", "load_event", "loads", "migrate", "parse",
+    "start", "start_at", "step",
 ]  # fmt: skip

@@ -106,9 +106,16 @@ class SendMail(_Attempt):
 
 @frozen
 class StartWorkflow(_Attempt):
+    """With `wait`, it is asked for again after each `Wake`, until `child_outcome` finds the child finished."""
+
     workflow: str
     ref: str | None
     params: Variables
+    wait: bool = field(default=False, kw_only=True)
+    child: str | None = field(default=None, kw_only=True)
+    """The instance that an earlier attempt under this key has started."""
+    cancel: str | None = field(default=None, kw_only=True)
+    """Why the child is to be cancelled. If there is none, none may be started under this key any more."""
 
 
 @frozen

@@ -106,6 +106,13 @@ class Deliver:
 
 
 @frozen
+class Wake:
+    """The child of the `StartWorkflow` with this id has finished. One that comes without cause does no harm."""
+
+    id: str
+
+
+@frozen
 class Complete:
     """Completes the human task that `OpenHumanTask.id` names. A sole outcome may be left out."""
 
@@ -189,6 +196,7 @@ Event: TypeAlias = (
     | Outcome
     | Signal
     | Deliver
+    | Wake
     | Complete
     | Assign
     | Cancel

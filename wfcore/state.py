@@ -133,6 +133,7 @@ class Finish:
 
     status: Status
     value: Value = None
+    code: str = ""  # Of the error that fails it.
 
 
 @frozen
@@ -162,6 +163,11 @@ Ending: TypeAlias = Finish | Returned | Caught | Joined
 @frozen
 class Notes:
     """What a task remembers while it runs. Each type has a subclass, which the codec tells by its fields."""
+
+    @property
+    def winds_up(self) -> bool:
+        """Whether the task's action is one that stops its work, and so is wanted even when it is withdrawn."""
+        return False
 
 
 N = TypeVar("N", bound=Notes)
@@ -297,6 +303,9 @@ class State:
     signal_ids: PagedTable[tuple[str, ...]] = EMPTY  # In hash buckets.
     held: bool = False  # It is from a backup, so unsafe actions wait for a person.
     untyped: bool = False  # It began under format 1, when an output could give an input any type.
+    failure: TaskError | None = (
+        None  # Why it failed or was cancelled, masked. Format 1 has that in the history alone.
+    )
 
     @property
     def planned(self) -> Micros | None:

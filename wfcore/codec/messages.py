@@ -43,6 +43,7 @@ _EVENTS: dict[str, type[Event]] = {
     "lost": events.Lost,
     "signal": events.Signal,
     "deliver": events.Deliver,
+    "wake": events.Wake,
     "complete": events.Complete,
     "assign": events.Assign,
     "cancel": events.Cancel,

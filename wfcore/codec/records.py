@@ -56,8 +56,8 @@ def as_variables(data: object, _: object = None) -> Variables:
 
 def _write_ending(ending: Ending | None) -> dict[str, Value] | None:
     match ending:
-        case Finish(status, value):
-            return {"kind": status.value, "value": value}
+        case Finish(status, value, code):
+            return {"kind": status.value, "value": value} | ({"code": code} if code else {})
         case Returned(value):
             return {"kind": "returned", "value": value}
         case Caught():
@@ -71,7 +71,7 @@ def _read_ending(data: dict[str, Value], _: object) -> Ending:
         return Caught(*data["value"])
     if kind == "returned":
         return Returned(value)
-    return Joined() if kind == "joined" else Finish(Status(kind), value)
+    return Joined() if kind == "joined" else Finish(Status(kind), value, data.get("code") or "")
 
 
 def _write_kept(kept: KeptOutcome) -> dict[str, Any]:

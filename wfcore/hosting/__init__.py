@@ -1,5 +1,6 @@
 """What a host keeps, shows and decides around an instance's state. The engine and the simulators share it."""
 
+from wfcore.hosting.children import child_never_started, child_outcome, failure_in
 from wfcore.hosting.correlation import (
     DEFAULT_KEEP,
     Listener,
@@ -22,14 +23,14 @@ from wfcore.hosting.recovery import (
     stand_in,
     without_data,
 )
-from wfcore.hosting.worklist import NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
+from wfcore.hosting.worklist import CHILD_ENDED, NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
 from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, progress, variables_at
 from wfcore.migration import judge_change, needed_outputs
 
 __all__ = [
-    "DEFAULT_KEEP", "NOTICE_KINDS", "HumanTask", "Listener", "Notice", "NoticeKind", "Publication", "Worklist",
-    "aligned", "forsaken", "give_up", "has_deadline_by", "is_listening", "is_out", "is_wanted", "judge_change",
-    "keep", "label_of", "late_result", "leave_behind", "listener_for", "listening", "masked", "masker",
-    "needed_outputs", "pairs", "printable", "progress", "shown_key", "stand_in", "timeline", "variables_at",
-    "without_data",
+    "CHILD_ENDED", "DEFAULT_KEEP", "NOTICE_KINDS", "HumanTask", "Listener", "Notice", "NoticeKind", "Publication",
+    "Worklist", "aligned", "child_never_started", "child_outcome", "failure_in", "forsaken", "give_up",
+    "has_deadline_by", "is_listening", "is_out", "is_wanted", "judge_change", "keep", "label_of",
+    "late_result", "leave_behind", "listener_for", "listening", "masked", "masker", "needed_outputs",
+    "pairs", "printable", "progress", "shown_key", "stand_in", "timeline", "variables_at", "without_data",
 ]  # fmt: skip

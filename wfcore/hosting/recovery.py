@@ -13,7 +13,7 @@ from wfcore.history import Kind, Record
 from wfcore.interpreter.inspection import masker, shown_outputs
 from wfcore.interpreter.step import Transition
 from wfcore.review import ReviewEntry, follow
-from wfcore.state import State, Status, frame_of
+from wfcore.state import State, Status, TaskError, frame_of
 from wfcore.tasks import parse
 from wfcore.values import BadValue, size_of, to_value
 from wfcore.values.json_text import to_json
@@ -91,8 +91,9 @@ def give_up(
         line = Record(now, Kind.NOTE, f"Given up as a dead letter: {reason}", actor=actor)
         return Transition(evolve(ended, status=status), (), (line,), ())
     line = Record(now, Kind.INSTANCE_FINISHED, f"Failed: given up as a dead letter: {reason}", actor=actor)
+    failure = TaskError("given_up", f"Given up as a dead letter: {reason}")
     effects = (InstanceFinished(Status.FAILED, None),)
-    return Transition(evolve(ended, status=Status.FAILED), effects, (line,), ())
+    return Transition(evolve(ended, status=Status.FAILED, failure=failure), effects, (line,), ())
 
 
 def leave_behind(entry: ReviewEntry, now: datetime) -> ReviewEntry:

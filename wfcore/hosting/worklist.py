@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any, Literal, TypeAlias, get_args
 
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve, field, frozen
 from returns.pipeline import is_successful
 
 from wfcore.effects import (
@@ -25,6 +25,7 @@ from wfcore.values.fields import Field
 
 NoticeKind: TypeAlias = Literal["task_opened", "review_opened", "review_overdue", "instance_finished"]
 NOTICE_KINDS: tuple[NoticeKind, ...] = get_args(NoticeKind)
+CHILD_ENDED = "child_ended"
 
 
 @frozen(kw_only=True)
@@ -80,6 +81,12 @@ class Notice:
     """Who is responsible."""
     failures: int = 0
     """How often a subscriber has raised on it."""
+    wakes: str | None = field(default=None, repr=False)
+    """Only in the engine's own notices, which no subscriber gets: the action that waits for the instance."""
+
+    @property
+    def channel(self) -> str:
+        return CHILD_ENDED if self.wakes else self.kind
 
 
 class Worklist:

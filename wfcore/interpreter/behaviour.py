@@ -97,6 +97,10 @@ class Behaviour(Task):
         """`frame` is not yet ready for editing."""
         return Failure("the task is not open")
 
+    def on_wake(self, run: Run, frame: Frame) -> Acceptance:
+        """`frame` is not yet ready for editing."""
+        return NOT_CURRENT
+
     def action_timeout(self) -> Micros:
         raise NotImplementedError
 

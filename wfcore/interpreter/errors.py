@@ -87,15 +87,15 @@ def unhandled(run: Run, frame: Frame, error: TaskError, not_before: Micros = 0) 
     elif not run.definition.fails_on_error or isinstance(root.notes, Cancelling):
         entries.park(run, frame)
     elif root.ending is None:
-        _fail_instance(run, frame, error.message)
+        _fail_instance(run, frame, error.code, error.message)
     elif isinstance(root.ending, Finish) and root.ending.status is Status.FAILED:
         withdrawal.pass_over(run, frame)
     else:  # The instance only stays to finish a compensation, and ends as it was told to.
         entries.park(run, frame)
 
 
-def _fail_instance(run: Run, frame: Frame, reason: str) -> None:
-    withdrawal.end_instance(run, Status.FAILED, run.mask(reason, frame))
+def _fail_instance(run: Run, frame: Frame, code: str, reason: str) -> None:
+    withdrawal.end_instance(run, Status.FAILED, run.mask(reason, frame), run.masker(frame).code(code))
     withdrawal.pass_over(run, frame)
 
 
@@ -138,7 +138,7 @@ def _retry_timer_run(run: Run, frame: Frame, error: TaskError, not_before: Micro
             reason = (
                 f"The maximum number of retries ({timer.retries}) was reached. Last error: {error.message}"
             )
-            _fail_instance(run, frame, reason)
+            _fail_instance(run, frame, error.code, reason)
             return
         retry_at = run.time + max(settings.retry_after, not_before)
         timer = run.timer = evolve(timer, spent=timer.spent + 1, retry_at=retry_at)

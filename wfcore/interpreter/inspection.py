@@ -62,7 +62,10 @@ def is_out(state: State, action_id: str) -> bool:
 
 def is_wanted(state: State, action_id: str) -> bool:
     """Whether a worker that has claimed the action, but not yet begun it, still may."""
-    return is_out(state, action_id) and not state.frames[frame_of(action_id)].withdrawn
+    frame = state.frames.get(frame_of(action_id))
+    if frame is None or frame.action != action_id:
+        return False
+    return not frame.withdrawn or bool(frame.notes and frame.notes.winds_up)
 
 
 def masker(definition: Definition, state: State, effect_id: str = "") -> Masker:

@@ -25,9 +25,9 @@ class Run:
     # Without slots, Python 3.11 is slower on an object with this many attributes.
     __slots__ = (
         "_edited", "_maskers", "_own_scopes", "_removed", "agenda", "began_listening", "context", "context_size",
-        "corrections", "definition", "deliverable", "effects", "entered", "errors", "former_secrets", "frames",
-        "held", "history", "items", "now", "result", "sensitive", "serial", "signal_ids", "signals", "state",
-        "status", "tasks", "time", "timer", "undos",
+        "corrections", "definition", "deliverable", "effects", "entered", "errors", "failure", "former_secrets",
+        "frames", "held", "history", "items", "now", "result", "sensitive", "serial", "signal_ids", "signals",
+        "state", "status", "tasks", "time", "timer", "undos",
     )  # fmt: skip
 
     def __init__(self, definition: Definition, state: State, now: datetime) -> None:
@@ -55,6 +55,7 @@ class Run:
         self.signals = state.signals
         self.signal_ids = state.signal_ids
         self.held = state.held
+        self.failure = state.failure
         self.effects: list[Effect] = []
         self.history: list[Record] = []
         self.entered = 0
@@ -76,6 +77,7 @@ class Run:
             status, self.result, self.time, self.serial, self.errors,
             self.corrections, tuple(self.agenda), self.timer, self.former_secrets, self.sensitive,
             self.frames, self.items, self.undos, self.signals, self.signal_ids, self.held, state.untyped,
+            self.failure,
         )  # fmt: skip
 
     def next_serial(self) -> int:

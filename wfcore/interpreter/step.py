@@ -28,6 +28,7 @@ from wfcore.events import (
     SetVariables,
     Signal,
     Succeeded,
+    Wake,
 )
 from wfcore.expressions import ExpressionError
 from wfcore.history import Record
@@ -270,6 +271,9 @@ def _apply(run: Run, event: Event) -> Acceptance:
                 if frame is None:
                     return Failure("the task is not open")
                 return task_at(run, frame).on_person(run, frame, event)
+            case Wake():
+                frame = run.frame_named(event.id)
+                return task_at(run, frame).on_wake(run, frame) if frame else NOT_CURRENT
             case Heartbeat():
                 return heartbeats.receive(run, event)
             case Cancel():

@@ -13,10 +13,10 @@ from wfcore.state import ROOT, Ending, Finish, Frame, Phase, Status
 from wfcore.values import Value
 
 
-def end_instance(run: Run, status: Status, value: Value = None) -> None:
+def end_instance(run: Run, status: Status, value: Value = None, code: str = "") -> None:
     root = run.edit(ROOT)
     run.timer = root.due = None
-    withdraw_beneath(run, root, Finish(status, value))
+    withdraw_beneath(run, root, Finish(status, value, code))
 
 
 def withdraw_beneath(run: Run, holder: Frame, ending: Ending) -> None:

@@ -33,6 +33,11 @@ class Readable(Task):
 
     shape: ClassVar[Shape]
 
+    @classmethod
+    def variant(cls, element: Element) -> "type[Readable]":
+        """The class that reads this element, for a type that has several."""
+        return cls
+
     def check_form(self, element: Element, reader: "Reader") -> None:
         """Reports what is wrong between its fields, and tells the reader what the whole definition must know."""
 
@@ -104,7 +109,7 @@ class Reader:
         if task_type is None:
             self.form.strays += element.children
             return None
-        task = self.tasks[task_id] = self.read(task_type, element, task_id)
+        task = self.tasks[task_id] = self.read(task_type.variant(element), element, task_id)
         if after := element.one("after"):
             if in_body:
                 return self._with_reminders(self, element, task)

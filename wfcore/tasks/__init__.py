@@ -12,6 +12,7 @@ from wfcore.parsing.workflow import read_definition
 from wfcore.problems import Problems
 from wfcore.tasks.base import TaskType
 from wfcore.tasks.call import CallTask
+from wfcore.tasks.child import ChildTask
 from wfcore.tasks.choice import ChoiceTask
 from wfcore.tasks.compensate import CompensateTask
 from wfcore.tasks.email import EmailTask
@@ -24,7 +25,6 @@ from wfcore.tasks.reminders import with_reminders
 from wfcore.tasks.root import RootTask
 from wfcore.tasks.sequence import SequenceTask
 from wfcore.tasks.set_var import SetVarTask
-from wfcore.tasks.start import StartTask
 from wfcore.tasks.subflow import RunTask
 from wfcore.tasks.try_catch import TryCatchTask
 from wfcore.tasks.wait import WaitTask
@@ -33,7 +33,7 @@ from wfcore.tasks.while_loop import WhileTask
 from wfcore.values.limits import DEFAULT_LIMITS, Limits
 
 _REGISTRY: tuple[type[TaskType], ...] = (
-    CallTask, WebhookTask, EmailTask, StartTask, SetVarTask, SequenceTask, ChoiceTask, WhileTask, ParallelTask,
+    CallTask, WebhookTask, EmailTask, ChildTask, SetVarTask, SequenceTask, ChoiceTask, WhileTask, ParallelTask,
     ForEachTask, RunTask, ReturnTask, StopTask, BreakTask, ContinueTask, FailTask, CompensateTask, TryCatchTask,
     WaitTask, PersonTask,
 )  # fmt: skip

@@ -1,7 +1,7 @@
 """An action that may have taken effect: its `<verify>`, a repeat after a lost worker, the hold after a restore."""
 
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 from attrs import evolve, frozen
 
@@ -50,7 +50,7 @@ def read_inner(reader: Reader, holder: Element, role: Literal["verify", "undo"])
 
 @frozen(kw_only=True)
 class DoubtingTask(TaskType):
-    notes_type = Checking
+    notes_type: ClassVar[type[Notes]] = Checking
 
     is_undo: bool = False
     idempotent: bool = reads(read_idempotent)

@@ -13,7 +13,7 @@ from wfcore.interpreter import timer_runs
 from wfcore.interpreter.run import Run
 from wfcore.parsing import Reader, reads
 from wfcore.scheduling import SCHEDULED_AT
-from wfcore.state import ROOT, Cancelling, Ending, Finish, Frame, Status
+from wfcore.state import ROOT, Cancelling, Ending, Finish, Frame, Status, TaskError
 from wfcore.tasks.base import TaskType
 from wfcore.values import copy_of
 from wfcore.values.table import EMPTY
@@ -72,6 +72,8 @@ class RootTask(TaskType):
             return
         run.status = status
         run.result, reason = (value, "") if status is Status.COMPLETED else (None, value)
+        if status in (Status.FAILED, Status.CANCELLED):
+            run.failure = TaskError(ending.code or status.value, reason or "")
         run.log(Kind.INSTANCE_FINISHED, None, status.capitalize() + (f": {reason}" if reason else ""))
         run.effects.append(InstanceFinished(status, copy_of(run.result)))
         run.remove(frame)

@@ -28,7 +28,7 @@ class StartRequest(TypedDict):
 @frozen(kw_only=True)
 class StartTask(ActionTask[StartRequest]):
     type = "start"
-    shape = ACTION.extended("workflow", ref=("?", TEXT), param=("*", NAMED_TEXT))
+    shape = ACTION.extended("workflow wait?=true|false", ref=("?", TEXT), param=("*", NAMED_TEXT))
     output_types = MappingProxyType({"instance": types.TEXT})
     output_suffixes = tuple(output_types)
 

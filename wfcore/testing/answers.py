@@ -5,6 +5,7 @@ from collections.abc import Callable
 from wfcore.effects import Action, CallWebhook, SendMail, StartWorkflow
 from wfcore.events import Failed, Outcome, Succeeded
 from wfcore.replies import judge_reply, mail_taken, workflow_started
+from wfcore.state import Status
 from wfcore.testing.scripts import Scripted, succeeds
 from wfcore.values import Value, copy_of
 
@@ -28,10 +29,16 @@ def answer(
         message_id = message_id or f"<{action.idempotency_key}@simulated.invalid>"
         real = mail_taken(action, message_id, [], f"SMTP {status}")
     elif isinstance(action, StartWorkflow):
-        real = workflow_started(action, action.idempotency_key[:24])
+        real = started(action)
+        if action.wait:
+            given = {f"{task}_status": Status.COMPLETED.value, f"{task}_result": None} | given
     if not isinstance(real, Succeeded):
         return real
     return Succeeded(action.id, {**real.outputs, **given}, scripted.message or real.message)
+
+
+def started(action: StartWorkflow) -> Succeeded:
+    return workflow_started(action, action.idempotency_key[:24])
 
 
 def replied(task: str, status: int, body: object) -> Scripted:

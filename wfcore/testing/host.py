@@ -15,10 +15,11 @@ from wfcore.effects import (
     DropAction,
     Effect,
     InstanceFinished,
+    StartWorkflow,
     UpdateReviewEntry,
     task_label,
 )
-from wfcore.events import Begun, Event, Heartbeat
+from wfcore.events import Begun, Event, Heartbeat, Wake
 from wfcore.history import Kind, Record
 from wfcore.hosting import Worklist, timeline
 from wfcore.interpreter.step import Transition, step
@@ -28,10 +29,11 @@ from wfcore.review import ReviewEntry, record_id
 from wfcore.state import frame_of, next_deadline
 from wfcore.tasks import parse
 from wfcore.testing.answers import answer
+from wfcore.testing.children import Children, only_looks
 from wfcore.testing.polling import Endless, Polling
 from wfcore.testing.published import Published
 from wfcore.testing.report import seconds
-from wfcore.testing.scripts import Scripted, Scripts
+from wfcore.testing.scripts import Scripted, Scripts, succeeds
 from wfcore.values.records import Named
 from wfcore.values.times import Micros, micros_in, to_datetime, to_micros
 
@@ -81,7 +83,8 @@ class SimulatedHost:
         self._published = Published()
         self._compensating: dict[int, str] = {}  # By an undo's frame: the label of its `compensate`.
         self._entry_ids: dict[str, list[str]] = {}  # By label.
-        self._outcomes: list[tuple[Micros, int, Action, Scripted, bool]] = []  # A heap.
+        self._children = Children()
+        self._outcomes: list[tuple[Micros, int, Action | Wake, Scripted, bool]] = []  # A heap.
         self._awaited: set[str] = set()
 
     def timeline(self) -> str:
@@ -131,6 +134,9 @@ class SimulatedHost:
     def _deliver(self, *, bounded: bool) -> None:
         time, _, action, scripted, repeats = heappop(self._outcomes)
         self._set_clock(time)
+        if isinstance(action, Wake):
+            self._step(action)
+            return
         if scripted.beats:  # One at the start, and then one at each timeout.
             self._step(Heartbeat(action.id, scripted.details))
             wait = min(scripted.after, micros_in(action.timeout))
@@ -138,7 +144,11 @@ class SimulatedHost:
             self._plan(wait, action, rest, repeats)
             return
         self._awaited.remove(action.id)
-        outcome = answer(action, scripted.outcome(action.id))
+        if isinstance(action, StartWorkflow) and self._children.knows(action):
+            outcome, called_off = self._children.look(action, self._time)
+            self._awaited.discard(called_off.id if called_off else "")
+        else:
+            outcome = answer(action, scripted.outcome(action.id))
         self._step(outcome)
         task = self.definition.tasks[action.task]
         if repeats:
@@ -161,14 +171,24 @@ class SimulatedHost:
     def _carry_out(self, transition: Transition) -> None:
         while asked := self._record(transition):
             for action in asked:
-                scripted, repeats = self._scripts.take(action.task, action.item)
-                if scripted.beats and isinstance(action, CallHandler):
-                    self._plan(0, action, scripted, repeats)
-                elif scripted.after <= micros_in(action.timeout):
-                    self._plan(scripted.after, action, scripted._replace(beats=False), repeats)
+                self._begin(action)
             transition = step(self.definition, self.state, self.now, [Begun(action.id) for action in asked])
 
-    def _plan(self, wait: Micros, action: Action, scripted: Scripted, repeats: bool) -> None:
+    def _begin(self, action: Action) -> None:
+        if isinstance(action, StartWorkflow) and self._children.knows(action):
+            self._plan(0, action, succeeds(), False)
+            return
+        scripted, repeats = self._scripts.take(action.task, action.item)
+        if isinstance(action, StartWorkflow) and (end := self._children.start(action, scripted, self._time)):
+            self._awaited.add(end.id)
+            self._plan(0, action, succeeds(), False)
+            self._plan(scripted.after, end, scripted, False)
+        elif scripted.beats and isinstance(action, CallHandler):
+            self._plan(0, action, scripted, repeats)
+        elif scripted.after <= micros_in(action.timeout):
+            self._plan(scripted.after, action, scripted._replace(beats=False), repeats)
+
+    def _plan(self, wait: Micros, action: Action | Wake, scripted: Scripted, repeats: bool) -> None:
         self._steps += 1
         heappush(self._outcomes, (self._time + wait, self._steps, action, scripted, repeats))
 
@@ -184,7 +204,8 @@ class SimulatedHost:
             if isinstance(effect, Action):
                 asked.append(effect)
                 self._awaited.add(effect.id)
-                self.calls.append(f"{seconds(self._time - self._origin)} {effect.label}")
+                if not only_looks(effect):
+                    self.calls.append(f"{seconds(self._time - self._origin)} {effect.label}")
             elif isinstance(effect, DropAction):
                 self._awaited.discard(effect.id)
             elif isinstance(effect, InstanceFinished):

@@ -19,6 +19,7 @@ from wfcore.problems import unwrapped
 from wfcore.review import ReviewEntry, commands, decide, record_id
 from wfcore.state import Status, TaskStatus
 from wfcore.testing import labels
+from wfcore.testing.children import only_looks
 from wfcore.testing.host import SimulatedHost, require
 from wfcore.testing.report import Expected, Report, differences, explain, read_expectations, seconds
 from wfcore.testing.scripts import Scripted
@@ -182,7 +183,7 @@ class Simulation(SimulatedHost):
         """All that were asked for, or those of one task (`send`) or item (`send[2]`)."""
         if task is not None:
             require(labels.task_named(self.definition, task))
-        asked = [effect for effect in self.effects if isinstance(effect, Action)]
+        asked = [each for each in self.effects if isinstance(each, Action) and not only_looks(each)]
         return [action for action in asked if task in (None, action.task, action.label)]
 
     def report(self, *, in_clear: bool = False) -> Report:

@@ -9,6 +9,7 @@ from returns.result import Failure, Result, Success
 
 from wfcore import UNFINISHED, Definition, Hold, Status, migrate
 from wfcore.hosting import masker
+from wfcore.review import instance_of
 from wfcore.values import Variables, copy_of
 from wfcore.values.masking import shorten
 from wfcore.values.times import Duration
@@ -19,6 +20,7 @@ from wfcore_adapters.engine.repository import (
     Repository,
 )
 from wfcore_adapters.engine.repository.base import is_storable
+from wfcore_adapters.engine.repository.instances import awaited_by
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.starting import deploy_own
@@ -150,12 +152,17 @@ class Upkeep(Calls):
     ) -> int:
         """Removes the instances that finished at least that long ago and have no open entry. Returns how many.
 
-        Messages that expired as long ago go too, and are not counted.
+        A child stays until its parent has finished. Messages that expired as long ago go too, and are not counted.
         """
 
         def remove(ids: list[str], commit: Commit) -> int:
             rows = commit.repo.instances(ids, Lock.SKIP)
             kept = {*commit.repo.open_entry_ids(ids), *commit.repo.instances_with_letters(ids)}
+            parents = {row.id: instance_of(action) for row in rows if (action := awaited_by(row))}
+            waiting = {
+                row.id for row in commit.repo.instances([*parents.values()]) if row.status in UNFINISHED
+            }
+            kept.update(child for child, parent in parents.items() if parent in waiting)
             gone = [row.id for row in rows if row.id not in kept and row.updated_at <= cutoff]
             if not dry_run:
                 commit.repo.remove_instances(gone)

@@ -39,10 +39,17 @@ _LABELS_AT_ONCE = 500
 class Origin:
     actor: str | None = None
     labels: dict[str, str] = Factory(dict)
+    awaited_by: str | None = None
+    """For a child: its parent's id and that of the action that started it, with a dot between."""
 
 
 def origin_of(row: InstanceRow) -> Origin | None:
     return readable(row.origin, Origin)
+
+
+def awaited_by(row: InstanceRow) -> str | None:
+    origin = origin_of(row) if '"awaited_by"' in row.origin else None
+    return origin.awaited_by if origin else None
 
 
 Revision: TypeAlias = tuple[InstanceRow, State, Micros | None, str, dict[str, str], list[Record]]

@@ -110,7 +110,7 @@ class JobQueries(Queries):
         self._in(JOBS).update(("lane", "worker"), [(*_slot(key), lane, None) for key in keys])
 
     def requeue_notice(self, notice: Notice, ready_at: Micros, risk: Risk = Risk.SAFE) -> None:
-        lane = notice_lane(notice.kind, risk)
+        lane = notice_lane(notice.channel, risk)
         cells = (notice.instance_id, notice.id, lane, ready_at, None, dump_record(notice))
         self._in(JOBS).update(("lane", "ready_at", "worker", "body"), [cells])
 

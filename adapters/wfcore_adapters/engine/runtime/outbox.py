@@ -12,6 +12,7 @@ from wfcore import (
     Definition,
     DropAction,
     Effect,
+    InstanceFinished,
     Listen,
     Record,
     ScheduleResume,
@@ -26,6 +27,7 @@ from wfcore.hosting import Worklist
 from wfcore.review import ReviewEntry
 from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository import InstanceRow, Repository
+from wfcore_adapters.engine.repository.instances import awaited_by
 from wfcore_adapters.engine.repository.jobs import NOTICE_PREFIX, JobChanges, JobKey
 from wfcore_adapters.engine.repository.lanes import WIDE, lane_of, notice_lane
 from wfcore_adapters.engine.runtime.exchange import Exchange
@@ -95,6 +97,8 @@ class Outbox:
             self.worklist.tasks |= {task_id: self._repo.human_task(task_id) for task_id in task_ids}
             for effect in others:
                 self.worklist.follow(effect, live.state, live.row.ref, self._now)
+                if type(effect) is InstanceFinished and (action := awaited_by(live.row)):
+                    self.worklist.notices.append(evolve(self.worklist.notices[-1], wakes=action))
 
     def entries(self, entry_ids: Sequence[str]) -> dict[str, ReviewEntry]:
         """Those that exist, as this commit has them, among others. Their instances must be locked."""
@@ -118,9 +122,9 @@ class Outbox:
             self._wait(key, lane, action.queue, dump_effect(action))
         subscribed = {*self._shared.subscribers, *self._repo.subscriptions()} if self.worklist.notices else ()
         for notice in self.worklist.notices:
-            if notice.kind in subscribed:
+            if notice.kind in subscribed or notice.wakes:
                 key = (notice.instance_id, NOTICE_PREFIX + self._shared.new_id(self._time))
-                self._wait(key, notice_lane(notice.kind), None, dump_record(evolve(notice, id=key[1])))
+                self._wait(key, notice_lane(notice.channel), None, dump_record(evolve(notice, id=key[1])))
         self._repo.write_jobs(self._jobs)
         self._repo.write_worklist(self.worklist)
         if self._exchange:

@@ -60,9 +60,10 @@ def start_instance(
     again: bool = False,
     idempotency_key: str | None = None,
     timer: bool = False,
+    instance_id: str | None = None,
 ) -> str:
     """The new instance's id, or that of the one which `ref` or `idempotency_key` already has."""
-    instance_id = commit.shared.new_id(commit.time)
+    instance_id = instance_id or commit.shared.new_id(commit.time)
     started = start(definition, instance_id, context, timer=timer, timer_retries=commit.shared.timer_retries)
     if not is_successful(started):
         raise InvalidInput(f"{definition.id} cannot start: {'; '.join(map(str, started.failure()))}")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Container, Set
 from typing import TypeAlias
 
 from wfcore import Action, Begun
+from wfcore.hosting import CHILD_ENDED
 from wfcore.scheduling import QueueState
 from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository import JobRow, Repository
@@ -61,7 +62,9 @@ class Claims:
 
     def can_serve(self, name: str) -> bool:
         lane = lane_named(name)
-        return lane.notice in self._notice_kinds if lane.notice else all(map(self._accepts, lane.calls))
+        if lane.notice:
+            return lane.notice == CHILD_ENDED or lane.notice in self._notice_kinds
+        return all(map(self._accepts, lane.calls))
 
     def note(self, lanes: Collection[str]) -> None:
         self.lanes.extend(sorted(filter(self.can_serve, set(lanes).difference(self.lanes))))

@@ -38,7 +38,7 @@ def record_loss(commit: Commit, job: JobRow) -> None:
         delay = _delay(notice.failures) if notice.failures > 1 else 0
         _repeat(commit, notice, "its worker was lost", delay, risk)
         if not delay:
-            commit.outbox.lanes.add(notice_lane(notice.kind, risk))
+            commit.outbox.lanes.add(notice_lane(notice.channel, risk))
 
 
 def _delay(failures: int) -> Micros:

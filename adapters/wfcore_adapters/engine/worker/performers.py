@@ -18,27 +18,27 @@ from wfcore import (
     CallWebhook,
     Failed,
     GivenBack,
+    Lost,
     Outcome,
+    Postponed,
     SendMail,
     StartWorkflow,
     Succeeded,
     WfcoreError,
 )
 from wfcore.hosting import Notice, masker, printable
-from wfcore.replies import workflow_started
 from wfcore.values.masking import Masker, shorten
 from wfcore.values.times import HOUR
 from wfcore_adapters.engine.repository import InstanceRow
 from wfcore_adapters.engine.repository.instances import Origin, origin_of
 from wfcore_adapters.engine.repository.lanes import HandlerCall
-from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
 from wfcore_adapters.engine.runtime.shared import log
-from wfcore_adapters.engine.runtime.starting import definition_to_start, start_instance
+from wfcore_adapters.engine.worker import children
 from wfcore_adapters.engine.worker.gate import is_still_wanted
 from wfcore_adapters.engine.worker.jobs import ClaimedJob, not_begun
 from wfcore_adapters.engine.worker.pulses import JobLink
-from wfcore_adapters.errors import StoreError
+from wfcore_adapters.errors import StoreError, Unprocessable
 from wfcore_adapters.performers.handler_api import Fail, Step, linked
 from wfcore_adapters.performers.handlers.context import ContextFactory, in_context
 from wfcore_adapters.performers.handlers.handler import Handler
@@ -57,6 +57,7 @@ _NO_SPAN: _Span = nullcontext(lambda outcome: outcome)
 _PERFORMING: ContextVar[ClaimedJob] = ContextVar("wfcore_job")
 _LONGEST_ROLLOUT = HOUR
 _LEFT_FOR = timedelta(seconds=10)
+_DEAD_CHILD_PAUSE = timedelta(minutes=10)
 _START_TRIES_SECONDS = 5
 _START_PAUSE_SECONDS = 0.05
 
@@ -102,7 +103,7 @@ class Performers:
         work = job.work
         if type(work) is CallHandler:
             return self.handlers[work.handler].is_async
-        return type(work) is Notice and any(map(is_async, self._runtime.subscribers.get(work.kind, ())))
+        return type(work) is Notice and any(map(is_async, self._runtime.subscribers.get(work.channel, ())))
 
     def perform(self, job: ClaimedJob) -> Outcome:
         work, row = job.work, job.instance
@@ -201,20 +202,14 @@ class Performers:
         return masker(self._runtime.catalog.loaded[state.version], state, job.key[1]) if state else None
 
     def _start(self, job: ClaimedJob, action: StartWorkflow, step: Step) -> Outcome:
-        """Its key makes every repeat safe. In real time it keeps trying for a while, and then it goes back."""
+        """In real time it keeps trying for a while, and then it goes back."""
         origin = Origin(f"instance:{step.instance_id}", dict(step.labels))
-
-        def start(commit: Commit) -> str:
-            definition, key = definition_to_start(commit, action.workflow), action.idempotency_key
-            return start_instance(
-                commit, definition, action.params, origin, ref=action.ref, idempotency_key=key
-            )
-
+        start = partial(children.start, action=action, parent_id=step.instance_id, origin=origin)
         until, in_doubt = min(job.launched_at + _START_TRIES_SECONDS, job.begin_by), False
         pause = _START_PAUSE_SECONDS
         while True:
             try:
-                return workflow_started(action, self._runtime.command(start))
+                return self._runtime.command(start)
             except StoreError as error:
                 may_pass = isinstance(error, StoreFailed) and error.failure.transient
                 in_doubt |= isinstance(error, StoreFailed) and error.failure.in_doubt
@@ -222,7 +217,11 @@ class Performers:
                     if may_pass and not in_doubt:
                         return not_begun(job, f"the store failed: {error}")
                     # As with a lost worker, it may have happened.
-                    return Failed(action.id, str(error), "worker_lost", unknown=True)
+                    return Lost(action.id, "worker_lost", str(error))
+            except Unprocessable as fault:
+                if not action.wait:
+                    return outcome_of_error(action.id, fault)
+                return Postponed(action.id, f"Its child is a dead letter: {fault}", _DEAD_CHILD_PAUSE)
             except WfcoreError as error:
                 return outcome_of_error(action.id, error)
             time.sleep(pause)
@@ -231,6 +230,8 @@ class Performers:
     # Notices
 
     def _subscribers(self, notice: Notice) -> list[Callable[[Notice], Any]]:
+        if action := notice.wakes:
+            return [lambda _: self._runtime.command(partial(children.wake_parent, action=action))]
         subscribers = self._runtime.subscribers.get(notice.kind, [])
         return [in_context(self._context, each) for each in subscribers] if self._context else subscribers
 

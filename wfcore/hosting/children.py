@@ -1,0 +1,38 @@
+"""What an instance's end means to those who wait for it."""
+
+from wfcore.definition import Definition
+from wfcore.effects import StartWorkflow
+from wfcore.events import Failed, Outcome, Succeeded
+from wfcore.interpreter.inspection import masker
+from wfcore.replies import workflow_started
+from wfcore.state import State, Status, TaskError
+from wfcore.values import copy_of
+from wfcore.values.masking import texts_in
+
+
+def failure_in(state: State) -> TaskError | None:
+    """Why the instance has failed or was cancelled, masked. None for any other status."""
+    if state.status not in (Status.FAILED, Status.CANCELLED):
+        return None
+    return state.failure or TaskError(state.status.value, "")
+
+
+def child_outcome(start: StartWorkflow, definition: Definition, child: State, *, in_doubt: bool) -> Outcome:
+    """For a `StartWorkflow` with `wait`. The child is `in_doubt` if it has left an open review entry behind."""
+    started = workflow_started(start, child.id)
+    if not child.status.finished:
+        return started
+    ending = f"{child.workflow} {child.id} {'was ' * (child.status is Status.CANCELLED)}{child.status}"
+    if failure := failure_in(child):
+        message = f"{ending}: {failure.message}".removesuffix(": ")
+        return Failed(start.id, message, failure.code, unknown=in_doubt)
+    outputs = {f"{start.task}_status": child.status.value, f"{start.task}_result": copy_of(child.result)}
+    hide = masker(definition, child)
+    secrets = tuple(
+        text for text in dict.fromkeys(texts_in(child.result)) if hide.value(text, urls=False) != text
+    )
+    return Succeeded(start.id, {**started.outputs, **outputs}, ending, sensitive=secrets)
+
+
+def child_never_started(start: StartWorkflow) -> Failed:
+    return Failed(start.id, f"{start.workflow} was not started", Status.CANCELLED.value)
