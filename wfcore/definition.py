@@ -7,13 +7,16 @@ from typing import ClassVar, NamedTuple, NoReturn, TypeAlias, TypeVar
 from attrs import field, frozen
 
 from wfcore.expressions import Template
-from wfcore.problems import NOWHERE, Position
+from wfcore.problems import NOWHERE, Position, Problem
 from wfcore.scheduling import SCHEDULED_AT, Timer
 from wfcore.values.fields import Field
 from wfcore.values.limits import Limits
 from wfcore.values.times import Micros, iso_text
 
 T = TypeVar("T")
+
+DISCARD = "_"
+"""As a task's `into`, it keeps nothing."""
 
 Tasks: TypeAlias = tuple["Task", ...]
 Named: TypeAlias = tuple[tuple[str, Template], ...]
@@ -116,6 +119,10 @@ class Task:
     def _named_after_it(self) -> tuple[str, ...]:
         return () if self.into else tuple([f"{self.id}_{each}" for each in self.output_suffixes])
 
+    def output(self, suffix: str) -> str:
+        """The variable of a task that has only this output."""
+        return self.into or f"{self.id}_{suffix}"
+
     @property
     def name(self) -> str:
         """What users see. A part of a task that has a frame of its own, such as `each.collect`, goes by the task."""
@@ -146,6 +153,19 @@ class Task:
         return None
 
 
+class Origin(NamedTuple):
+    file: str
+    line: int
+    column: int
+
+
+def located(origins: Sequence[Origin], file: str, problem: Problem) -> tuple[str, Problem]:
+    if not origins:
+        return file, problem
+    origin = origins[min(problem.line or 1, len(origins)) - 1]
+    return origin.file, Problem(problem.message, origin.line, origin.column)
+
+
 class ById(dict[str, T]):
     """A dict that cannot be changed. Unlike a `MappingProxyType`, it can be pickled."""
 
@@ -174,6 +194,8 @@ class Definition:
     keyed: frozenset[SignalNames] = field(eq=False, repr=False)
     """Those of the awaited names that a wait has a key for."""
     strict: bool = field(eq=False, repr=False)
+    is_python: bool = field(eq=False, repr=False)
+    """Whether it has `dialect="python"`."""
     sensitive: frozenset[str] = field(eq=False, repr=False)
     fails_on_error: bool = field(eq=False, repr=False)
     timer: Timer | None = field(eq=False, repr=False)
@@ -187,6 +209,12 @@ class Definition:
     setting_uses: tuple[SettingUse, ...] = field(eq=False, repr=False)
     queues: frozenset[str] = field(eq=False, repr=False)
     repeats: bool = field(eq=False, repr=False)
+    origins: Sequence[Origin] = field(default=(), eq=False, repr=False)
+    """For one that was translated in this process, where each line of `source` comes from."""
+
+    def located(self, file: str, problem: Problem) -> tuple[str, Problem]:
+        """A problem of its source, in the file that the author wrote."""
+        return located(self.origins, file, problem)
 
     def timer_values(self, stands_for: datetime) -> dict[str, str]:
         """The start values of a run that stands for this time."""

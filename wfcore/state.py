@@ -73,6 +73,9 @@ class TaskError:
     code: str
     message: str
     answered: bool = False  # See `Failed.answered`.
+    own: bool = False  # The interpreter's, such as an expression's, and not a target's or the author's.
+    task: str = ""  # Of one that is raised again: where it arose,
+    unknown: bool = False  # and whether that task's outcome was unknown.
 
 
 @frozen

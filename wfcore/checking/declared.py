@@ -31,7 +31,7 @@ def given_type(declared: Field) -> Type:
 
 def filled_type(declared: Field) -> Type:
     """Once its default has stood in for what was not given."""
-    found = given_type(declared)
+    found = given_type(declared) | (NULL if declared.nullable else types.NEVER)
     if declared.required or not (found.is_unknown or declared.default is None):
         return found
     return found | (types.type_of(declared.default) if found.is_unknown else NULL)
@@ -42,7 +42,7 @@ def need_of(declared: Field) -> Need:
         return ANYTHING
     kinds = _TYPES[declared.type].kinds
     takes = (NUMBERS if ValueKind.FRACTION in kinds else kinds) | (
-        set() if declared.required else {ValueKind.NULL}
+        set() if declared.required and not declared.nullable else {ValueKind.NULL}
     )
     fields = {each.name: need_of(each) for each in declared.fields}
     return evolve(

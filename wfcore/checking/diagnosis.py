@@ -82,7 +82,10 @@ def _found(flow: Flow) -> Iterator[Weighed]:
             yield weighed[0], evolve(each.at, message=f"{each.name} {weighed[1]}")
     # A name that nothing reads, beside one that is read, was probably meant to change that one.
     unread = [name for name, at in findings.given.items() if at is not NOWHERE and name not in findings.read]
-    if unread := [name for name in unread if not flow.is_named_after_task(name)]:
+    # Python has linters for that.
+    if unread := [
+        name for name in unread if not (flow.is_named_after_task(name) or flow.definition.is_python)
+    ]:
         read = Spellings((findings.read | {each.name for each in flow.definition.inputs}) - unknown)
         for name in unread:
             if other := read.meant_by(name):
@@ -104,7 +107,9 @@ def _weigh(flow: Flow, read: Absence, meant: str | None) -> tuple[Weight, str] |
     if read.from_handler or (read.covered and (is_given or read.from_start)):
         return None
     if not read.certain:
-        return Weight.DOUBT, "may be missing here; cover it with | default(…) or is defined"
+        # A translation's own variables are read only under the condition that gave them.
+        is_guarded = flow.definition.is_python and read.name.startswith("_")
+        return None if is_guarded else (Weight.DOUBT, f"may be missing here; {flow.findings.advice.missing}")
     weight = Weight.REMARK if read.covered else Weight.DOUBT if read.from_start else Weight.MISTAKE
     if is_given:
         return weight, "is not defined here: it is given later, on another path, or in an item or subflow"

@@ -40,8 +40,32 @@ class Absence(NamedTuple):
     """It may be a start value that no input declares."""
 
 
+class Advice(NamedTuple):
+    """What to do about a finding, in the language that the author writes."""
+
+    missing: str
+    null: str
+    null_in_text: str
+    mixed: str
+
+
+XML_ADVICE = Advice(
+    missing="cover it with | default(…) or is defined",
+    null="test for null first, or replace it with | default(…, true)",
+    null_in_text="replace it with | default('', true), or leave it out with {% if %}",
+    mixed="join text with ~, or convert it with | int or | decimal",
+)
+PYTHON_ADVICE = Advice(
+    missing="assign it on every path, or test for it first",
+    null="test it with `is None` first",
+    null_in_text="test it with `is None` first, or write `… or ''`",
+    mixed="use an f-string, or convert it with int() or Decimal()",
+)
+
+
 class Finds:
-    def __init__(self) -> None:
+    def __init__(self, advice: Advice = XML_ADVICE) -> None:
+        self.advice = advice
         self.found: list[Finding | Absence] = []
         self.task = ""
         self.given: dict[str, Position] = {}

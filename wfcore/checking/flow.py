@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from wfcore.checking import declared, types
-from wfcore.checking.findings import Absence, Finding, Finds, Site, Weight
+from wfcore.checking.findings import PYTHON_ADVICE, XML_ADVICE, Absence, Finding, Finds, Site, Weight
 from wfcore.checking.host import Host
 from wfcore.checking.needs import Need
 from wfcore.checking.scope import UNKNOWN_OUTPUTS, Changes, Scope, Variable, add
@@ -69,7 +69,7 @@ class Flow:
     def __init__(self, definition: Definition, host: Host, points: Sequence[Point] = ()) -> None:
         self.definition = definition
         self.host = host
-        self.findings = Finds()
+        self.findings = Finds(PYTHON_ADVICE if definition.is_python else XML_ADVICE)
         self.entered = 0
         """Counts the tasks that were walked, and so is the walk's time."""
         self.reached: set[str] = set()
@@ -220,11 +220,12 @@ class Flow:
         self, outputs: Mapping[str, Type], at: Position, *, perhaps: bool = False, own: bool = False
     ) -> None:
         """One with `MISSING` is given only now and then. `own` ones are named after their task."""
-        scope = self.scope
+        scope, stays = self.scope, self.definition.is_python
         for name, found in outputs.items():
             if own:
                 self._own[name] = NEVER
-            if name in self._inputs and scope.fixed is not self._own and not self._inputs[name].is_unknown:
+            is_input = name in self._inputs and scope.fixed is not self._own and not stays
+            if is_input and not self._inputs[name].is_unknown:
                 self.site(at).fit(
                     found,
                     declared.need_of(self._fields[name]),
@@ -233,7 +234,7 @@ class Flow:
                 )
                 found = self._inputs[name] | found.only(MISSING.kinds)
             before = scope.own(name)
-            is_output = before.is_output or before.type.may_be_missing
+            is_output = not stays and (before.is_output or before.type.may_be_missing)
             self.note(name, there := found.without(ValueKind.MISSING), at)
             scope.write(
                 name, Variable(there, self.entered, is_output), perhaps=perhaps or found.may_be_missing

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from wfcore.checking.flow import Flow
-from wfcore.checking.types import ANY, MISSING, NULLS, OBJECTS, VALUES, Type
+from wfcore.checking.types import ANY, MISSING, NULLS, OBJECTS, VALUES, Type, record
 from wfcore.definition import Named, Task
 from wfcore.problems import NOWHERE, Position
 
@@ -59,8 +59,15 @@ def give_one_of(flow: Flow, task: Task, possible: list[Outputs], *, perhaps: boo
         flow.either(*(partial(give, each) for each in possible))
 
 
+def give_own(flow: Flow, task: Task, by_suffix: Mapping[str, Type]) -> None:
+    """As `wfcore.interpreter.outputs.give_own`."""
+    given = {task.output(suffix): each for suffix, each in by_suffix.items()}
+    flow.give({task.into: record(by_suffix)} if task.into and len(by_suffix) > 1 else given, task.at)
+
+
 def set_aside(flow: Flow, task: Task, possible: list[Outputs]) -> None:
     """As the interpreter does once the task is entered."""
     flow.take_away(task.outputs)
     if flow.scope.repeats or task.repeats:
-        flow.take_away({name for each in possible for name in each.types}, perhaps=True)
+        names = {name for each in possible for name in each.types}
+        flow.take_away(names | {task.into} if task.into else names, perhaps=True)

@@ -21,9 +21,6 @@ from wfcore.checking.types import (
 )
 from wfcore.values.spelling import is_near_miss
 
-_TEXT_HINT = "; join text with ~, or convert it with | int or | decimal"
-_NULL_HINT = "; test for null first, or replace it with | default(…, true)"
-
 
 def _pairs(
     site: Site, left: Type, right: Type, works: Callable[[ValueKind, ValueKind], object], fault: str
@@ -47,11 +44,12 @@ def _pairs(
             for whole, side in zip((left, right), sides, strict=True)
         ]
         known = [side for whole, side in zip((left, right), sides, strict=True) if not whole.is_unknown]
-        hint = _NULL_HINT if any(ValueKind.NULL in side for side in known) else ""
+        advice = site.findings.advice
+        hint = f"; {advice.null}" if any(ValueKind.NULL in side for side in known) else ""
         if not hint and "apply" in fault and (left.example or right.example):
             hint = "; move a time with | plus or | minus, and compare times with < and >"
         hint = hint or (
-            _TEXT_HINT if "apply" in fault and any(ValueKind.TEXT in side for side in known) else ""
+            f"; {advice.mixed}" if "apply" in fault and any(ValueKind.TEXT in side for side in known) else ""
         )
         site.fault(
             fault.replace("{}", " and ".join(names)) + ("" if certain else ", as they may be") + hint,
@@ -148,7 +146,7 @@ def _report_missing(site: Site, owner: Type, name: str, found: Type, path: str, 
             site.report(weight, f"{path} is not {'described' if found.possible else 'defined'}{hint}")
     elif not covered:
         others = owner.possible - OBJECTS
-        why = f"{described(others)} has no keys" if others else "cover it with | default(…) or is defined"
+        why = f"{described(others)} has no keys" if others else site.findings.advice.missing
         site.fault(
             f"{path} {'may be missing' if found.possible else 'is not defined'}: {why}",
             certain=not found.possible,
@@ -208,8 +206,7 @@ def write_without_null(site: Site, found: Type, path: Callable[[], str], why: st
     if not found.is_unknown and _may_hold_null(found):
         certain = found.possible == {ValueKind.NULL}
         state = "is null" if certain else "may be null" if ValueKind.NULL in found.kinds else "may hold null"
-        fix = "replace it with | default('', true), or leave it out with {% if %}"
-        why = why or f"has no place in a mail, URL or header; {fix}"
+        why = why or f"has no place in a mail, URL or header; {site.findings.advice.null_in_text}"
         site.fault(f"{path()} {state}, which {why}", certain=certain)
 
 

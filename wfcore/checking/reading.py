@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from jinja2 import nodes
 
-from wfcore.checking import filters, formats, narrowing, operations, types
+from wfcore.checking import filters, formats, narrowing, operations, python, types
 from wfcore.checking.findings import Absence, Finds, Site, Weight
 from wfcore.checking.narrowing import Keep
 from wfcore.checking.needs import only
@@ -27,7 +27,7 @@ from wfcore.checking.types import (
     ValueKind,
 )
 from wfcore.expressions import Expression, Template
-from wfcore.expressions.syntax import COMPARISON_SYMBOLS, path_of
+from wfcore.expressions.syntax import COMPARISON_SYMBOLS, COMPREHENSION, path_of
 
 Facts: TypeAlias = Mapping[str, Type]
 """Types that go before the scope's: what tests have said, and the names of a template's loops."""
@@ -91,6 +91,8 @@ class Reading:
                 return types.type_of(node.value)
             case nodes.Getattr() | nodes.Getitem():
                 return self._look_up(node, facts, covered)
+            case nodes.Filter() if node.name == COMPREHENSION:
+                return self._comprehension(node, facts)
             case nodes.Filter():
                 return self._filter(node, facts, covered)
             case nodes.And() | nodes.Or() | nodes.Not() | nodes.Compare() | nodes.Test():
@@ -181,10 +183,22 @@ class Reading:
         is_default, may_find_nothing = node.name in _DEFAULTS, covered and node.name in _MAY_FIND_NOTHING
         value = self._value(node.node, facts, is_default or may_find_nothing)
         given, named = self._arguments(node, facts, covered and is_default)
-        found = filters.filtered(
-            self._site(node), node.name, path_of(node), value, given, named, self._refuses_null
-        )
+        call = self._site(node), node.name, path_of(node), value, given, named
+        if self._source.bounds.python and node.name in python.RULES:
+            found = python.filtered(*call)
+        else:
+            found = filters.filtered(*call, self._refuses_null)
         return types.bounded(found | MISSING if may_find_nothing else found if found.kinds else ANY)
+
+    def _comprehension(self, node: nodes.Filter, facts: Facts) -> Type:
+        assert node.node is not None
+        target, test, element = node.args
+        name, collection = str(cast(nodes.Const, target).value), self._value(node.node, facts)
+        self._site(node).fit(collection, _COLLECTION, path_of(node.node), "a comprehension")
+        each = operations.visited(collection)
+        self._local.add(name)
+        kept = self._test(test, {**facts, name: each})[0] if each.kinds else None
+        return types.list_of(NEVER if kept is None else types.bounded(self._value(element, kept)))
 
     def _arguments(
         self, node: nodes.Filter | nodes.Test, facts: Facts, covered: bool = False

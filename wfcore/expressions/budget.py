@@ -19,6 +19,8 @@ class Bounds(NamedTuple):
     steps: int = 5_000_000
     size: int = DEFAULT_LIMITS.context_size
     depth: int = DEFAULT_LIMITS.context_depth
+    python: bool = False
+    """Whether operators and filters are those of the Python dialect."""
 
 
 DEFAULT_BOUNDS = Bounds()
@@ -26,7 +28,7 @@ DEFAULT_BOUNDS = Bounds()
 
 def bounds_for(limits: Limits) -> Bounds:
     """They rise with the context's limits, but never fall: a mail may well be larger than its context."""
-    steps, size, depth = DEFAULT_BOUNDS
+    steps, size, depth, _ = DEFAULT_BOUNDS
     larger = max(size, limits.context_size)
     return Bounds(steps * larger // size, larger, max(depth, limits.context_depth))
 

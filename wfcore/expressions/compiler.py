@@ -1,11 +1,11 @@
 """Jinja's expression nodes to closures."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from jinja2 import nodes
 
-from wfcore.expressions import lookups
+from wfcore.expressions import lookups, python
 from wfcore.expressions.arithmetic import NUMBERS, SMALL, need_number, negate
 from wfcore.expressions.budget import Meter, join_as_text
 from wfcore.expressions.comparing import COMPARISONS
@@ -16,7 +16,7 @@ from wfcore.expressions.filters.registry import CALL_STEPS, FILTERS, check_call
 from wfcore.expressions.filters.times import current_time
 from wfcore.expressions.lookups import Evaluate, Scopes
 from wfcore.expressions.operators import OPERATORS, bounded_range
-from wfcore.expressions.syntax import COMPARISON_SYMBOLS, path_of
+from wfcore.expressions.syntax import COMPARISON_SYMBOLS, COMPREHENSION, path_of
 from wfcore.problems import did_you_mean
 from wfcore.values import Value
 
@@ -29,7 +29,8 @@ _MAY_BE_UNDEFINED = (*_DEFAULTS, "first", "last", "min", "max")
 class Compiler:
     """Compiles the expressions of one source, and keeps count of what they will need."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_python: bool = False) -> None:
+        self._is_python = is_python
         self.steps = 0
         """What it costs to pass once through all that was compiled, whatever the values."""
         self.names: set[str] = set()
@@ -87,11 +88,18 @@ class Compiler:
                 return self._arithmetic(node)
             case nodes.Compare():
                 return self._comparison(node)
+            case nodes.Filter() if node.name == COMPREHENSION:
+                elements = self._comprehension(node)
+                return lambda scopes, meter: list(elements(scopes, meter))
+            case nodes.Filter() if self._is_python and node.name in python.FILTERS:
+                return self._python_filter(node)
             case nodes.Filter() | nodes.Test():
                 return self._filter_or_test(node)
             case nodes.Not():
                 operand = self.compile(node.node)
                 return lambda scopes, meter: not operand(scopes, meter)
+            case nodes.UnaryExpr() if self._is_python:
+                return self._apply(node, python.OPERATORS[f"unary {node.operator}"], [node.node])
             case nodes.UnaryExpr():
                 sign = negate if isinstance(node, nodes.Neg) else lambda meter, value: need_number(value)
                 return self._apply(node, sign, [node.node])
@@ -140,7 +148,10 @@ class Compiler:
     def _arithmetic(self, node: nodes.BinExpr) -> Evaluate:
         self.steps += 3
         left, right = self.compile(node.left), self.compile(node.right)
-        operate, literal = OPERATORS[node.operator], _literal(node.right)
+        operate, literal = (
+            (python.OPERATORS if self._is_python else OPERATORS)[node.operator],
+            _literal(node.right),
+        )
         if node.operator in ("+", "-") and type(literal) is int and literal < SMALL:
             # Counting up or down is the commonest expression of all.
             change = literal if node.operator == "+" else -literal
@@ -159,7 +170,8 @@ class Compiler:
     def _comparison(self, node: nodes.Compare) -> Evaluate:
         self.steps += 2 * len(node.ops)
         first = self.compile(node.expr)
-        links = [(COMPARISONS[COMPARISON_SYMBOLS[link.op]], self.compile(link.expr)) for link in node.ops]
+        comparisons = python.COMPARISONS if self._is_python else COMPARISONS
+        links = [(comparisons[COMPARISON_SYMBOLS[link.op]], self.compile(link.expr)) for link in node.ops]
         # Against a literal, the work is no more than one pass over the other side.
         self._needs_meter |= not all(isinstance(link.expr, nodes.Const) for link in node.ops)
 
@@ -198,6 +210,41 @@ class Compiler:
         if keywords:
             function = partial(_with_keywords, function, tuple(keywords))
         return self._apply(node, function, [node.node, *node.args, *keywords.values()])
+
+    def _python_filter(self, node: nodes.Filter) -> Evaluate:
+        assert node.node is not None
+        function, keywords, source = python.FILTERS[node.name], _keywords(node), node.node
+        if keywords:
+            function = partial(_with_keywords, function, tuple(keywords))
+        if not (
+            node.name in python.LAZY and isinstance(source, nodes.Filter) and source.name == COMPREHENSION
+        ):
+            return self._apply(node, function, [source, *node.args, *keywords.values()])
+        operands = [self._comprehension(source), *map(self.compile, [*node.args, *keywords.values()])]
+        return lambda scopes, meter: _located(
+            node, function, meter, *[each(scopes, meter) for each in operands]
+        )
+
+    def _comprehension(self, node: nodes.Filter) -> Evaluate:
+        """It gives a generator."""
+        if not self._is_python:
+            raise ExpressionError("a comprehension needs the Python dialect; use the filters map and select")
+        assert node.node is not None
+        source, before, self._needs_meter = self.compile(node.node), self.steps, True
+        name, test, element = _literal(node.args[0]), self.condition(node.args[1]), self.compile(node.args[2])
+        steps = self.steps - before
+
+        def kept(values: list[Value], scopes: Scopes, meter: Meter) -> Iterator[Value]:
+            own: dict[str, Value] = {}
+            inner = (own, *scopes)
+            for own[name] in values:
+                meter.spend(steps)
+                if test(inner, meter):
+                    yield element(inner, meter)
+
+        return lambda scopes, meter: kept(
+            _located(node, lookups.elements_of, meter, source(scopes, meter)), scopes, meter
+        )
 
     def _optional(self, node: nodes.Expr) -> Evaluate:
         """Gives `_UNDEFINED` where a look-up finds nothing. Calculating with a gap stays an error."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 from jinja2.lexer import Token, TokenStream, describe_token
@@ -23,6 +23,7 @@ _ENDINGS = ("elif", "else", "endif", "endfor", "endraw")
 _LONGEST_PATH = 100
 _MOST_TOKENS = 50_000
 
+COMPREHENSION = "[for]"
 COMPARISON_SYMBOLS = {
     "eq": "==",
     "ne": "!=",
@@ -65,6 +66,25 @@ class _Parser(Parser):
             hint = did_you_mean(token.value, (*_STATEMENTS, *_ENDINGS))
             self.fail(f"{{% {token.value} %}} is not supported, only if, for and raw{hint}", token.lineno)
         return super().parse_statement()
+
+    def parse_list(self) -> nodes.List:
+        """Jinja's, and a comprehension. Jinja allows no new kind of node, so that is a filter of its source."""
+        line, items = self.stream.expect("lbracket").lineno, list[nodes.Expr]()
+        while not self.stream.skip_if("rbracket"):
+            if items:
+                self.stream.expect("comma")
+                if self.stream.skip_if("rbracket"):
+                    break
+            items.append(self.parse_expression())
+            if len(items) == 1 and self.stream.skip_if("name:for"):
+                name = nodes.Const(self.stream.expect("name").value)
+                self.stream.expect("name:in")
+                source = self.parse_or()
+                test = self.parse_or() if self.stream.skip_if("name:if") else nodes.Const(True)
+                self.stream.expect("rbracket")
+                made = nodes.Filter(source, COMPREHENSION, [name, test, *items], [], None, None, lineno=line)
+                return cast(nodes.List, made)
+        return nodes.List(items, lineno=line)
 
     def parse_whole_expression(self) -> nodes.Expr:
         if self.stream.eos:
@@ -117,6 +137,8 @@ def path_of(node: nodes.Node | None, levels: int = 8) -> str:
         path = f"{inner(node.node)}.{node.attr}"
     elif isinstance(node, nodes.Getitem):
         path = f"{inner(node.node)}[{path_of(node.arg, levels - 1)}]"
+    elif isinstance(node, nodes.Filter) and node.name == COMPREHENSION:
+        path = f"[… for … in {inner(node.node)}]"
     elif isinstance(node, nodes.Filter | nodes.Test):
         path = f"{inner(node.node)} {'|' if isinstance(node, nodes.Filter) else 'is'} {node.name}"
     elif isinstance(node, nodes.BinExpr):

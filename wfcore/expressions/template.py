@@ -168,7 +168,7 @@ def _expression(source: str, text: str, bounds: Bounds) -> Expression:
     from wfcore.expressions.compiler import Compiler
     from wfcore.expressions.syntax import parse_expression
 
-    compiler, tree = Compiler(), parse_expression(text)
+    compiler, tree = Compiler(is_python=bounds.python), parse_expression(text)
     return Expression(source, bounds, compiler.compile(tree), compiler.metered, tree)
 
 
@@ -184,7 +184,7 @@ def _template(source: str, text: str, bounds: Bounds) -> Template:
     from wfcore.expressions.statements import compile_body
     from wfcore.expressions.syntax import parse_template
 
-    compiler = Compiler()
+    compiler = Compiler(is_python=bounds.python)
     body, outline = parse_template(text)
     emit, value = compile_body(compiler, body)
     whole = Expression(inside, bounds, value, compiler.metered) if value else None

@@ -32,6 +32,11 @@ class Behaviour(Task):
     """What users see while it runs; None for a task that only holds others."""
     notes_type: ClassVar[type[Notes] | None] = None
 
+    @property
+    def fails_instance(self) -> bool:
+        """Whether its error ends the instance where nothing takes it, whatever `on_error` says."""
+        return False
+
     def status(self, frame: Frame) -> TaskStatus | None:
         return self.live_status
 

@@ -43,7 +43,7 @@ def failure_of(run: Run, frame: Frame, outcome: Failed | Lost) -> TaskError:
 def error_from(run: Run, frame: Frame, problem: ExpressionError | BadValue) -> TaskError:
     code = "bad_result" if isinstance(problem, Mistyped) else "limit"
     code = "expression" if isinstance(problem, ExpressionError) else code
-    return task_error(run, frame, code, str(problem))
+    return evolve(task_error(run, frame, code, str(problem)), own=True)
 
 
 def fail(run: Run, frame: Frame, error: TaskError, not_before: Micros = 0) -> None:
@@ -79,12 +79,13 @@ def log_failure(run: Run, frame: Frame, error: TaskError) -> None:
 def unhandled(run: Run, frame: Frame, error: TaskError, not_before: Micros = 0) -> None:
     """No block took the error, so it goes to the timer's retries, to review, or ends the instance."""
     root = run.peek(ROOT)
-    if run.timer is not None:
+    is_final = task_at(run, frame).fails_instance and not error.own
+    if run.timer is not None and not is_final:
         if _timer_may_repeat(run, frame):
             _retry_timer_run(run, frame, error, not_before)
         else:
             entries.park(run, frame)
-    elif not run.definition.fails_on_error or isinstance(root.notes, Cancelling):
+    elif not (run.definition.fails_on_error or is_final) or isinstance(root.notes, Cancelling):
         entries.park(run, frame)
     elif root.ending is None:
         _fail_instance(run, frame, error.code, error.message)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from attrs import evolve
 
-from wfcore.definition import Task
+from wfcore.definition import DISCARD, Task
 from wfcore.expressions import Scopes
 from wfcore.history import Kind
 from wfcore.interpreter.run import Run
@@ -24,11 +24,13 @@ _NEVER_SENSITIVE = ("status", "encoding", "outcome", "actor")
 def give(run: Run, frame: Frame, values: Variables, *, checked: bool = True) -> None:
     """Raises `BadValue` past a limit, if `checked`, and then gives none."""
     task = run.tasks[frame.task]
-    is_typed = checked and frame.scope == CONTEXT and not run.state.untyped
+    if task.into == DISCARD:
+        return
+    is_typed = checked and frame.scope == CONTEXT and not (run.state.untyped or run.definition.is_python)
     if replaced := [each.name for each in run.definition.inputs if is_typed and each.name in values]:
         values = as_declared(run, values, "an output replaces an input, so ", sensitive=task.sensitive)
         replaced = [name for name in replaced if repr(values[name]) != repr(run.context.get(name))]
-    if run.definition.repeats:
+    if run.definition.repeats and not run.definition.is_python:
         holder, present = run.peek(frame.scope or ROOT), run.scopes(frame)[0]
         owners = holder.output_of or {}
         own = [
@@ -37,12 +39,21 @@ def give(run: Run, frame: Frame, values: Variables, *, checked: bool = True) -> 
         run.output(frame, values, checked=checked)
         if any(owners.get(name) != task.id for name in own):
             run.edit(holder.id).output_of = owners | dict.fromkeys(own, task.id)
-    else:  # No task gives outputs twice, so it does not matter whose they are.
+    else:  # No output is given twice, or each stays as an assignment does.
         run.output(frame, values, checked=checked)
     if task.sensitive:
         run.mark_sensitive(frame, secret_among(task, values))
     if replaced:
         run.log(Kind.NOTE, frame, f"Its output has replaced the input {', '.join(replaced)}")
+
+
+def give_own(run: Run, frame: Frame, by_suffix: Variables) -> None:
+    """For a task that is no action, and has made sure of the room."""
+    task = run.tasks[frame.task]
+    values = {f"{task.id}_{suffix}": value for suffix, value in by_suffix.items()}
+    if task.into:
+        values = {task.into: by_suffix if len(by_suffix) > 1 else next(iter(by_suffix.values()))}
+    give(run, frame, values, checked=False)
 
 
 def as_declared(run: Run, values: Variables, why: str = "", *, sensitive: bool = False) -> Variables:

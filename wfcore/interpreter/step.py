@@ -212,7 +212,7 @@ def _drain(run: Run) -> None:
             run.entered += 1
             frame.phase = running
             task = task_at(run, frame)
-            if task.outputs:
+            if task.outputs or task.into:
                 outputs.set_aside(run, frame, task)
             try:
                 task.enter(run, frame)

@@ -171,9 +171,13 @@ def _look(
         own = seen[0] if len(seen) == len(run.scopes(frame)) else {**seen[1], **seen[0]}
         is_past = frame.phase is Phase.ENDED or (confirmed and frame.id == focus.id)
         absent = dict.fromkeys(changed if confirmed and frame.id == focus.id else ())
+        stale = (
+            task.into if confirmed and frame.id == focus.id else None
+        )  # It is what the task was to assign.
         variables = tuple(
             (name, changed[name](value) if name in changed else type_of(value, exact=exact, room=_ROOM))
             for name, value in {**absent, **(seen[0] if is_past else own)}.items()
+            if name in changed or name != stale
         )
         is_inside = (
             frame.phase is Phase.RUNNING

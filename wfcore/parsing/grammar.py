@@ -47,7 +47,7 @@ ONE_TASK: tuple[str, Shape | None] = ("", None)
 TEXT = text_shape()
 NAMED_TEXT = text_shape("name")
 FIELD = shape(f"name type?={'|'.join(FIELD_TYPES)}")
-_DESCRIBED = FIELD.extended(f"of?={'|'.join(FIELD_TYPES)} default?")
+_DESCRIBED = FIELD.extended(f"of?={'|'.join(FIELD_TYPES)} default? nullable?=true|false")
 _DEEPEST_FIELDS = 5
 DESCRIBED = reduce(
     lambda inner, _: _DESCRIBED.extended(field=("*", inner)), range(_DEEPEST_FIELDS), _DESCRIBED
@@ -55,7 +55,7 @@ DESCRIBED = reduce(
 REVIEW = shape("owner? deputy? escalate_after? next_step? target_id? state?")
 TASK = shape("type id", review=("?", REVIEW), after=("*", shape("for every? max? zone?", task=SOME_TASKS)))
 WORKFLOW = shape(
-    "id title? on_error?=review|fail idempotent?=true|false strict?=true|false",
+    "id title? on_error?=review|fail idempotent?=true|false strict?=true|false dialect?=python",
     input=("*", DESCRIBED.extended("sensitive?=true|false")),
     signal=("*", DESCRIBED),
     review=("?", REVIEW),

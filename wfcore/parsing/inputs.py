@@ -48,7 +48,9 @@ class Declarations:
         elif fields and (of or kind) not in ("object", None if of else "list"):
             reader.problem(element, "only an object, or a list of objects, has <field>s")
         required, sensitive = "default" not in element.attributes, reader.flag(element, "sensitive")
-        declared = Field(name, kind, required, None, sensitive, fields)
+        declared = Field(
+            name, kind, required, None, sensitive, fields, nullable=reader.flag(element, "nullable")
+        )
         if kind == "list" and (of or fields):
             declared = evolve(declared, fields=(), element=Field("", of or "object", True, fields=fields))
         template = reader.attribute_template(element, "default")

@@ -75,7 +75,7 @@ class Reader:
         self.jumps: int | None = None  # Counts `break` and `continue` in the loop that is being read.
         self._task_types = task_types
         self._with_reminders = with_reminders
-        self._bounds = bounds
+        self.bounds = bounds
         self._stored = stored
         self._first_lines: dict[str, int] = {}
         self._templates: dict[str, Template] = {}
@@ -288,7 +288,7 @@ class Reader:
 
     def expression(self, element: Element, attribute: str) -> Expression | None:
         return self.value(
-            element, attribute, lambda text: _bare_expression(text, self._bounds).placed(element.position())
+            element, attribute, lambda text: _bare_expression(text, self.bounds).placed(element.position())
         )
 
     def child_expression(self, element: Element, tag: str, attribute: str) -> Expression | None:
@@ -299,7 +299,7 @@ class Reader:
 
     def attribute_template(self, element: Element, attribute: str) -> Template | None:
         return self.value(
-            element, attribute, lambda text: compile_template(text, self._bounds).placed(element.position())
+            element, attribute, lambda text: compile_template(text, self.bounds).placed(element.position())
         )
 
     # Children
@@ -307,7 +307,7 @@ class Reader:
     def template(self, element: Element) -> Template:
         if element.text not in self._templates:
             try:
-                self._templates[element.text] = compile_template(element.text, self._bounds)
+                self._templates[element.text] = compile_template(element.text, self.bounds)
             except ExpressionError as error:
                 self.findings.add(element, f"<{element.tag}>: {error}", error.line)
                 return compile_template("")

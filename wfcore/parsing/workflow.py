@@ -52,6 +52,8 @@ def _workflow(
     reader.form.check(element, WORKFLOW)
     workflow_id = reader.flow_id(element)
     reader.idempotent = reader.flag(element, "idempotent")
+    is_python = element.get("dialect").strip() == "python"
+    reader.bounds = reader.bounds._replace(python=is_python)
     declarations = Declarations(reader, limits)
     inputs = declarations.inputs(element)
     reader.sensitive_inputs = frozenset(declared.name for declared in inputs if declared.sensitive)
@@ -69,6 +71,7 @@ def _workflow(
         sensitive_signals=frozenset(reader.sensitive_signals),
         keyed=frozenset(reader.keyed),
         strict=reader.flag(element, "strict"),
+        is_python=is_python,
         sensitive=reader.sensitive_inputs,
         fails_on_error=element.get("on_error").strip() == "fail",
         timer=read_timer(element, inputs, reader),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from attrs import evolve, frozen
 
-from wfcore.checking import types
+from wfcore.checking import handlers, types
 from wfcore.checking.flow import Flow, Traceable
 from wfcore.checking.needs import only
 from wfcore.checking.scope import Changes, Variable
@@ -43,7 +43,7 @@ class ItemCounts(Notes):
 class ForEachTask(TaskType):
     type = "for_each"
     notes_type = ItemCounts
-    shape = TASK.extended("items as? concurrency? collect? pause_after?", task=SOME_TASKS)
+    shape = TASK.extended("items as? concurrency? collect? pause_after? into?", task=SOME_TASKS)
     holds_items = is_loop = True
     output_suffixes = ("results",)
 
@@ -59,6 +59,8 @@ class ForEachTask(TaskType):
         if len(words) == 3 and words[1] == "in":
             meant = f'items="{words[2]:.80}" as="{words[0]:.80}"'
             reader.problem(element, f"items: is the list alone; write {meant}")
+        if self.into and "collect" not in element.attributes:
+            reader.problem(element, "into: takes the results, so it needs collect")
         if self.collect and self.body:
             last = CollectTask(id=f"{self.id}.collect", result=self.collect)
             reader.tasks[last.id] = reader.successors[self.body[-1].id] = last
@@ -75,7 +77,7 @@ class ForEachTask(TaskType):
     def trace(self, flow: Flow) -> None:
         scope, assigned, results = flow.scope, Changes(), [types.NEVER]
         element = flow.require(self.items, _A_LIST, "items").elements
-        flow.take_away(self.outputs)
+        handlers.set_aside(flow, self, [])
         variables = {self.variable: element if element.kinds else types.ANY}
 
         def one_item() -> None:
@@ -101,7 +103,7 @@ class ForEachTask(TaskType):
             scope.assign(name, variable, perhaps=True)
         if self.collect:  # An item that a reviewer discards leaves null.
             collected = types.bounded(types.list_of(results[-1] | types.SELDOM_NULL))
-            flow.give({f"{self.id}_results": collected}, self.at)
+            handlers.give_own(flow, self, {"results": collected})
 
     def enter(self, run: Run, frame: Frame) -> None:
         elements = self.items.evaluate(outputs.seen_by(run, frame), run.now)
@@ -166,7 +168,7 @@ class ForEachTask(TaskType):
             results = [
                 found.get(key) for key in range(frame.first, frame.first + frame.noted(ItemCounts).started)
             ]
-            run.output(frame, {f"{self.id}_results": results}, checked=False)
+            outputs.give_own(run, frame, {"results": results})
         run.leave(frame)
 
     def _take_items(self, run: Run, frame: Frame) -> dict[int, Value]:
@@ -199,5 +201,5 @@ class CollectTask(Traceable, Behaviour):
         run.require_room(size)
         loop.notes = ItemCounts(notes.started, notes.parked, notes.in_a_row, notes.streak, size)
         run.items = run.items.updated({frame.id: result})
-        outputs.pass_on_sensitivity(run, frame, f"{self.name}_results", result)
+        outputs.pass_on_sensitivity(run, frame, run.tasks[self.name].output("results"), result)
         run.advance(frame)

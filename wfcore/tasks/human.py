@@ -77,6 +77,7 @@ class PersonTask(WaitingTask):
             if isinstance(names, Template):
                 responsibility.trace_names(flow, names, attribute)
         left_out = types.MISSING if flow.definition.strict else types.MISSING | types.SELDOM_NULL
+        left_out = types.NULL if flow.definition.is_python else left_out
         data = {
             each.name: declared.given_type(each) | (types.NEVER if each.required else left_out)
             for each in self.fields
@@ -148,7 +149,8 @@ class PersonTask(WaitingTask):
             given = f", not {quoted(outcome)}" if outcome is not None else ""
             return Failure(f"the outcome must be one of {', '.join(self.outcomes)}{given}")
         data = self._data(run, event)
-        closing = {"outcome": outcome, "data": data, "actor": event.actor}
+        whole = dict.fromkeys(each.name for each in self.fields) | data if run.definition.is_python else data
+        closing = {"outcome": outcome, "data": whole, "actor": event.actor}
         run.require_room(size_of(closing, run.definition.limits))
         frame = run.edit(frame.id)
         entered = f": {self._shown(run, frame, data)}" if data else ""
@@ -158,7 +160,7 @@ class PersonTask(WaitingTask):
         return ACCEPTED
 
     def _shown(self, run: Run, frame: Frame, data: Variables) -> str:
-        hides_all = self.hides_every_field or f"{self.id}_data" in run.definition.sensitive
+        hides_all = self.hides_every_field or self.output("data") in run.definition.sensitive
         hidden = {each.name for each in self.fields if each.sensitive or hides_all} & data.keys()
         if hidden and len(hidden) < len(data):  # Another field may quote them.
             run.remember_secrets([data[name] for name in data if name in hidden])
@@ -197,9 +199,7 @@ class PersonTask(WaitingTask):
 
     def close(self, run: Run, frame: Frame, closing: Variables, message: str) -> None:
         self.interrupt(run, frame, None)
-        outputs.give(
-            run, frame, {f"{self.id}_{name}": value for name, value in closing.items()}, checked=False
-        )
+        outputs.give_own(run, frame, closing)
         frame.last_step = run.label(frame)
         run.succeed(frame, message)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from attrs import frozen
 
-from wfcore.checking import types
+from wfcore.checking import handlers, types
 from wfcore.checking.flow import Flow
 from wfcore.definition import Named
 from wfcore.history import Kind
@@ -19,7 +19,7 @@ from wfcore.values import size_of
 @frozen(kw_only=True)
 class RunTask(TaskType):
     type = "run"
-    shape = TASK.extended("subflow", param=("*", NAMED_TEXT))
+    shape = TASK.extended("subflow into?", param=("*", NAMED_TEXT))
     takes_return = True
     output_suffixes = ("result",)
 
@@ -37,10 +37,10 @@ class RunTask(TaskType):
 
     def trace(self, flow: Flow) -> None:
         params = flow.values(self.params)
-        flow.take_away(self.outputs)
+        handlers.set_aside(flow, self, [])
         result = flow.subflow(self.subflow, params)
         flow.scope.live = bool(result.kinds)
-        flow.give({f"{self.id}_result": types.bounded(result)}, self.at)
+        handlers.give_own(flow, self, {"result": types.bounded(result)})
 
     def enter(self, run: Run, frame: Frame) -> None:
         params = evaluate_all(self.params, outputs.seen_by(run, frame), run.now)
@@ -58,5 +58,5 @@ class RunTask(TaskType):
 
     def on_cleared(self, run: Run, frame: Frame, ending: Ending) -> None:
         assert isinstance(ending, Returned)
-        run.output(frame, {f"{self.id}_result": ending.value}, checked=False)
+        outputs.give_own(run, frame, {"result": ending.value})
         run.leave(frame)

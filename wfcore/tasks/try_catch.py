@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from wfcore.checking import types
 from wfcore.checking.findings import Weight
@@ -79,7 +79,8 @@ def _catches(reader: Reader, element: Element) -> tuple[Catch, ...]:
 
 
 def _facts_of(run: Run, failed: Frame, error: TaskError) -> Variables:
-    unknown, task = bool(failed.attempts and failed.attempts.unknown), task_at(run, failed).name
+    unknown = error.unknown or bool(failed.attempts and failed.attempts.unknown)
+    task = error.task or task_at(run, failed).name
     return {"message": error.message, "code": error.code, "task": task, "unknown": unknown}
 
 
@@ -148,9 +149,9 @@ class TryCatchTask(TaskType):
         flow.note_undone(inner)
 
     def _trace_catch(self, flow: Flow, tasks: Tasks) -> None:
-        flow.give(
-            dict(zip(self._caught_names(), (types.TEXT, types.INTEGER) * 2, strict=True)), self.at, own=True
-        )
+        if not flow.definition.is_python:
+            caught = zip(self._caught_names(), (types.TEXT, types.INTEGER) * 2, strict=True)
+            flow.give(dict(caught), self.at, own=True)
         outer, flow.scope.caught = flow.scope.caught, _ERROR
         flow.tasks(tasks, expected=False)
         flow.scope.caught = outer
@@ -176,7 +177,7 @@ class TryCatchTask(TaskType):
         return notes.since if self.compensates and not notes.catching else None
 
     def take_error(self, run: Run, block: Frame, failed: Frame, error: TaskError, not_before: Micros) -> bool:
-        if block.noted(Trying).catching:
+        if block.noted(Trying).catching or (error.own and run.definition.is_python):
             return False
         attempts = failed.attempts or NO_ATTEMPTS
         spent = attempts.retries.get(self.id, 0)
@@ -198,9 +199,8 @@ class TryCatchTask(TaskType):
         if block.withdrawn or (catch := next(fitting, None)) is None:
             return False
         if block.ending is None:
-            shown = TaskError(
-                run.masker(failed).code(error.code), run.mask(error.message, failed, urls=False)
-            )
+            code, message = run.masker(failed).code(error.code), run.mask(error.message, failed, urls=False)
+            shown = evolve(error, code=code, message=message)
             first_task = catch.tasks[0].id if catch.tasks else ""
             caught = Caught(shown.message, spent + 1, first_task, _facts_of(run, failed, shown))
             withdrawal.withdraw_beneath(run, run.edit(block.id), caught)
@@ -222,7 +222,8 @@ class TryCatchTask(TaskType):
     def on_cleared(self, run: Run, frame: Frame, ending: Ending) -> None:
         assert isinstance(ending, Caught)
         values = zip(_CAUGHT, (ending.message, ending.attempts) * 2, strict=True)
-        run.output(frame, {f"{self.id}_{name}": value for name, value in values}, checked=False)
+        if not run.definition.is_python:
+            run.output(frame, {f"{self.id}_{name}": value for name, value in values}, checked=False)
         run.log(Kind.CAUGHT, frame, f"Caught after {counted(ending.attempts, 'attempt')}: {ending.message}")
         frame.notes = Trying(frame.noted(Trying).since, catching=True)
         first_task = ending.first_task

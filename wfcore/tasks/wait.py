@@ -46,6 +46,8 @@ class WaitTask(WaitingTask):
             reader.problem(element, "only a wait for a signal can have a timeout")
         elif "key" in element.attributes and "signal" not in element.attributes:
             reader.problem(element, "only a wait for a signal can have a key")
+        elif "into" in element.attributes and "signal" not in element.attributes:
+            reader.problem(element, "only a wait for a signal has an output to put into a variable")
         if self.key and self.key.constant is not None:
             reader.value(element, "key", key_text)
         if self.signal and self.key:
@@ -54,7 +56,7 @@ class WaitTask(WaitingTask):
             reader.problem(element, "signal: needs a name")
         if self.signal:
             reader.awaited.add(_names_of(self.signal))
-            if self.sensitive or reader.sensitive_inputs.intersection(self.outputs):
+            if self.sensitive or reader.sensitive_inputs.intersection([*self.outputs, self.into]):
                 reader.sensitive_signals.add(_names_of(self.signal))
 
     def signature(self) -> object:
@@ -128,7 +130,7 @@ class WaitTask(WaitingTask):
 
     def close(self, run: Run, frame: Frame, closing: Variables, message: str) -> None:
         if self.signal:
-            outputs.give(run, frame, {f"{self.id}_payload": closing["payload"]}, checked=False)
+            outputs.give_own(run, frame, {"payload": closing["payload"]})
             frame.last_step = run.label(frame)
         run.succeed(frame, message or "The wait is over")
 

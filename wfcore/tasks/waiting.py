@@ -25,7 +25,7 @@ from wfcore.values import BadValue, Variables, copy_of
 from wfcore.values.times import MINUTE, Micros, to_timedelta
 
 WAITING = TASK.extended(
-    "timeout? zone? on_close? sensitive?=true|false",
+    "timeout? zone? on_close? into? sensitive?=true|false",
     param=("*", NAMED_TEXT),
     on_timeout=("?", shape(task=ANY_TASKS)),
 )
@@ -100,7 +100,7 @@ class WaitingTask(TaskType):
         def closed() -> None:
             if possible:
                 handlers.give_one_of(flow, self, possible)
-            flow.give({f"{self.id}_{name}": each for name, each in closing.items() if gives}, self.at)
+            handlers.give_own(flow, self, closing if gives else {})
 
         if self.on_timeout is None:
             closed()

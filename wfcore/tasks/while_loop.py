@@ -67,7 +67,7 @@ class WhileTask(TaskType):
         elif rounds >= self.most_rounds:
             frame.notes = None
             message = f"The loop did not end within {self.most_rounds:,} rounds"
-            errors.fail(run, frame, TaskError("loop_limit", message))
+            errors.fail(run, frame, TaskError("loop_limit", message, own=True))
         else:
             # Retries count per round, but those of the limit must add up or they would never run out.
             if frame.attempts and frame.attempts.error and frame.attempts.error.code != "loop_limit":

@@ -56,6 +56,8 @@ class Field:
     """Those of an object that are described."""
     element: "Field | None" = None
     """What each element of a list is."""
+    nullable: bool = False
+    """Whether null is a value like any other, and does not stand for the default."""
 
     def convert(self, value: Value, limits: Limits = DEFAULT_LIMITS) -> Value:
         """`value` as this field's type. Raises `Mistyped`, which never shows a sensitive value."""
@@ -68,7 +70,11 @@ class Field:
         return False
 
     def _convert(self, value: Value, path: str, limits: Limits, sensitive: bool) -> Value:
-        if self.type is None or self.type == "any" or (value is None and not self.required):
+        if (
+            self.type is None
+            or self.type == "any"
+            or (value is None and (self.nullable or not self.required))
+        ):
             return value
         converted = None
         with suppress(ValueError, InvalidOperation):
@@ -105,7 +111,7 @@ def fill(
     problems, others = list[str](), sorted(values.keys() - {each.name for each in fields})
     for each in fields:
         name, path = each.name, prefix + each.name
-        if name in values and (values[name] is not None or each.required or keeps_null):
+        if name in values and (values[name] is not None or each.required or each.nullable or keeps_null):
             try:
                 values[name] = each._convert(values[name], path, limits, sensitive or each.sensitive)
             except Mistyped as error:

@@ -30,11 +30,11 @@ from wfcore.checking.types import (
     Type,
     ValueKind,
 )
-from wfcore.values import BadValue, Value, to_value
+from wfcore.values import BadValue, Value, hints, to_value
+from wfcore.values.hints import COLLECTIONS, MAPPINGS, name_of, origin_of
 from wfcore.values.records import is_model, stored_fields, writes_itself
 from wfcore_adapters.performers.handler_api import Done, Fail, Postpone
-from wfcore_adapters.performers.handlers import hints, models, scalars
-from wfcore_adapters.performers.handlers.hints import COLLECTIONS, MAPPINGS, name_of, origin_of
+from wfcore_adapters.performers.handlers import models, scalars
 
 T = TypeVar("T")
 

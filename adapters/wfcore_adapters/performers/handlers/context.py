@@ -14,9 +14,9 @@ from contextlib import (
 from functools import partial, wraps
 from typing import Any, TypeAlias
 
+from wfcore.values.hints import signature_of
 from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.performers.handler_api import Fail
-from wfcore_adapters.performers.handlers.hints import signature_of
 from wfcore_adapters.performers.handlers.parameters import is_async
 
 Manager: TypeAlias = AbstractContextManager[object] | AbstractAsyncContextManager[object]

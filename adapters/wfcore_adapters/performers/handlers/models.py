@@ -7,14 +7,14 @@ from functools import lru_cache
 from typing import Annotated, Any, get_args, get_origin
 
 from wfcore.values import Value
-from wfcore.values.records import is_model
-from wfcore_adapters.performers.handlers.hints import (
+from wfcore.values.hints import (
     is_pydantic,
     is_record,
     origin_of,
     resolved_in,
     signature_of,
 )
+from wfcore.values.records import is_model
 
 # What a message may tell of its context: these come from the class, and the others from the value.
 _DECLARED = frozenset(

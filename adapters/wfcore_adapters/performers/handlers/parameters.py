@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from wfcore.values.hints import members_of, resolve, signature_of, without_notes
 from wfcore_adapters.performers.handler_api import Step
-from wfcore_adapters.performers.handlers.hints import members_of, resolve, signature_of, without_notes
 
 _IMMUTABLE = (type(None), bool, int, float, decimal.Decimal, str)
 
@@ -37,7 +37,7 @@ class Parameter:
 
     def annotation(self) -> Any:
         if self._annotation is None:
-            self._annotation = without_notes(resolve(self._written, self._namespace))
+            self._annotation = without_notes(_resolved(self._written, self._namespace))
         return self._annotation
 
 
@@ -57,7 +57,12 @@ def result_of(function: Callable[..., object]) -> Any:
     if isinstance(called, partial):
         return result_of(called.func)
     written = called if inspect.isclass(called) else signature_of(function).return_annotation
-    return Any if written is inspect.Signature.empty else resolve(written, _namespace_of(function))
+    return Any if written is inspect.Signature.empty else _resolved(written, _namespace_of(function))
+
+
+def _resolved(written: object, namespace: dict[str, Any]) -> Any:
+    """Modules often import `Step` only under `TYPE_CHECKING`."""
+    return resolve(written, namespace, {} if "Step" in namespace else {"Step": Step})
 
 
 def is_async(function: Callable[..., object]) -> bool:

@@ -14,9 +14,9 @@ from cattrs.cols import list_structure_factory
 from cattrs.errors import IterableValidationError
 from typing_extensions import is_typeddict
 
-from wfcore.values import BadValue, Value, kind_of
-from wfcore_adapters.performers.handlers import hints, models
-from wfcore_adapters.performers.handlers.hints import COLLECTIONS, MAPPINGS, name_of, origin_of
+from wfcore.values import BadValue, Value, hints, kind_of
+from wfcore.values.hints import COLLECTIONS, MAPPINGS, name_of, origin_of
+from wfcore_adapters.performers.handlers import models
 from wfcore_adapters.performers.handlers.models import Unfit
 from wfcore_adapters.performers.handlers.scalars import SCALARS, choice, is_choice, misfit, scalar
 

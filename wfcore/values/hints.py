@@ -17,7 +17,6 @@ import attrs
 from typing_extensions import ReadOnly, is_typeddict
 
 from wfcore.values.records import PYDANTIC, comes_from, is_model, stored_fields
-from wfcore_adapters.performers.handler_api import Step
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
@@ -32,7 +31,6 @@ else:
 _USUAL_NAMES: dict[str, Any] = {
     **{name: vars(typing)[name] for name in typing.__all__ if name in vars(typing)},
     **{name: getattr(collections.abc, name) for name in collections.abc.__all__ if name != "ByteString"},
-    "Step": Step,
     "Decimal": decimal.Decimal,
     "UUID": uuid.UUID,
     "date": datetime.date,
