@@ -47,7 +47,7 @@ class PostgresStore(SqlStore):
             mark="$",
             member="= ANY({})",
             hint="",
-            locks_rows=True,
+            lateral=True,
             text='text COLLATE "C"',
             narrow="",
             busy="WITH (fillfactor = 70)",  # Room for an update to stay on its page and touch no index.

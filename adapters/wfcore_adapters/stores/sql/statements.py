@@ -12,29 +12,41 @@ _cached = lru_cache(maxsize=2048)
 
 
 class Dialect(NamedTuple):
-    prefix: str  # Goes before the name of a table.
-    index_prefix: str
-    mark: str  # With a number after it, a parameter.
-    member: str  # Tests for membership of the list that `{}` stands for.
-    hint: str  # Makes a query use the index `{}`.
-    locks_rows: bool
-    text: str  # The type of a text column.
-    narrow: str  # Options for a table of short rows.
-    busy: str  # Options for a table whose rows are updated again and again.
-    fence: str  # Goes before a clause that only PostgreSQL needs, and comments it out elsewhere.
+    """How one database's SQL differs from another's."""
+
+    mark: str  # The driver's placeholder, such as `?` or `%s`. Statements here have a number after it.
+    prefix: str = "wfcore_"  # Goes before the name of a table.
+    index_prefix: str = "wfcore_"
+    quote: str = '"'  # Goes around the name of a column.
+    member: str = "IN ({})"  # Tests for membership of the list that `{}` stands for.
+    hint: str = ""  # Makes a query use the index `{}`.
+    key_hint: str = ""  # Makes a query use the primary key.
+    on_add: str = "ON CONFLICT DO NOTHING"  # Keeps an existing row. `{}` is the first column of its key.
+    on_put: str = "ON CONFLICT ({key}) DO UPDATE SET {sets}"  # Replaces an existing row.
+    new_value: str = "excluded.{}"  # In those `sets`, what was given for the column `{}`.
+    # Only for a `DbApiStore`:
+    wait: str = " FOR UPDATE"  # Ends a query that locks its rows.
+    skip: str = " FOR UPDATE SKIP LOCKED"
+    now: str = ""  # The server's time in microseconds since 1970. Without it, this machine's clock counts.
+    # Only for the built-in stores and their migrations:
+    lateral: bool = False  # One statement can lock or merge pages, with PostgreSQL's LATERAL and arrays.
+    text: str = "text"  # The type of a text column.
+    narrow: str = ""  # Options for a table of short rows.
+    busy: str = ""  # Options for a table whose rows are updated again and again.
+    fence: str = ""  # Goes before a clause that only PostgreSQL needs, and comments it out elsewhere.
 
 
-def _names(table: AnyTable, columns: Iterable[str]) -> list[str]:
+def _names(table: AnyTable, columns: Iterable[str], quote: str) -> list[str]:
     names = []
     for column in columns:
         if column not in table.columns:
             raise ValueError(f"The table {table.name} has no column {column!r}.")
-        names.append(f'"{column}"')
+        names.append(f"{quote}{column}{quote}")
     return names
 
 
-def _listed(table: AnyTable, columns: Iterable[str]) -> str:
-    return ", ".join(_names(table, columns))
+def _listed(table: AnyTable, columns: Iterable[str], quote: str = '"') -> str:
+    return ", ".join(_names(table, columns, quote))
 
 
 def index_name(dialect: Dialect, table: AnyTable, index: tuple[str, ...]) -> str:
@@ -42,7 +54,7 @@ def index_name(dialect: Dialect, table: AnyTable, index: tuple[str, ...]) -> str
 
 
 def _source(dialect: Dialect, table: AnyTable, index: tuple[str, ...]) -> str:
-    hint = "" if index == table.key else dialect.hint.format(index_name(dialect, table, index))
+    hint = dialect.key_hint if index == table.key else dialect.hint.format(index_name(dialect, table, index))
     return f"{dialect.prefix}{table.name}{hint}"
 
 
@@ -64,7 +76,7 @@ def _rows(dialect: Dialect, table: AnyTable, index: tuple[str, ...], tests: list
     clauses = []
     for column, operator, value in tests:
         test = dialect.member.format(value) if operator == "in" else f"{operator} {value}"
-        clause = f"{_listed(table, [column])} {test}"
+        clause = f"{_listed(table, [column], dialect.quote)} {test}"
         clauses.append(clause if column in index else f"coalesce({clause}, false)")
     return f"FROM {_source(dialect, table, index)}" + f" WHERE {' AND '.join(clauses)}" * bool(clauses)
 
@@ -96,23 +108,25 @@ def select(
     lock: Lock | None,
 ) -> str:
     """With None for `lock`, only the keys, each with the transaction that last locked its row (PostgreSQL)."""
-    index, everything = best_index(table, shape, order), _listed(table, table.columns)
+    index, everything = best_index(table, shape, order), _listed(table, table.columns, dialect.quote)
     limit = f" LIMIT {dialect.mark}{len(shape) + 1}" * limited
     tests = _tests(dialect, shape)
     tests += [_Test(c, "IS NOT", "NULL") for c in order if kinds(table)[c].nullable and c not in dict(shape)]
     has_rival = any(other[:1] == order[:1] and other != index for other in (table.key, *table.indexes))
 
     def sorting(*first: str) -> str:
-        names = ", ".join(name + " DESC" * descending for name in _names(table, (*first, *order)))
+        names = ", ".join(
+            name + " DESC" * descending for name in _names(table, (*first, *order), dialect.quote)
+        )
         return names and f" ORDER BY {names}"
 
     def page(columns: str, tests: list[_Test]) -> str:
-        tests, fixed = _steered(table, index, tests) if has_rival and not dialect.hint else (tests, ())
+        tests, fixed = _steered(table, index, tests) if has_rival and dialect.lateral else (tests, ())
         return f"SELECT {columns} {_rows(dialect, table, index, tests)}{sorting(*fixed)}{limit}"
 
     if lock is None:
         return page(f"{_listed(table, table.key)}, xmax::text", tests)
-    if not dialect.locks_rows:
+    if not dialect.lateral:
         return page(everything, tests)
     if lock is Lock.SKIP:
         return f"{page(everything, tests)} FOR UPDATE SKIP LOCKED"
@@ -150,7 +164,7 @@ def _array(table: AnyTable, column: str, value: str) -> str:
 
 @_cached
 def count(dialect: Dialect, table: AnyTable, shape: Conditions, by: tuple[str, ...]) -> str:
-    names = _names(table, by)
+    names = _names(table, by, dialect.quote)
     # A partial index lacks the rows of the group None, so only a condition may lead to one.
     index = best_index(table, shape, tuple(column for column in by if not kinds(table)[column].nullable))
     rows = _rows(dialect, table, index, _tests(dialect, shape))
@@ -177,7 +191,8 @@ def distinct(dialect: Dialect, table: AnyTable, column: str) -> str:
 
 @_cached
 def add(dialect: Dialect, table: AnyTable) -> str:
-    return f"{_write(dialect, Insert, table, table.columns, False, 1)} ON CONFLICT DO NOTHING"
+    on_add = dialect.on_add.format(_listed(table, table.key[:1], dialect.quote))
+    return f"{_write(dialect, Insert, table, table.columns, False, 1)} {on_add}"
 
 
 def columns_of(change: Change) -> tuple[str, ...]:
@@ -197,7 +212,7 @@ def write(dialect: Dialect, change: Change, *, arrays: bool = False, rows: int =
 def _write(
     dialect: Dialect, kind: type, table: AnyTable, columns: tuple[str, ...], arrays: bool, count: int
 ) -> str:
-    target, names, width = dialect.prefix + table.name, _names(table, columns), len(table.key)
+    target, names, width = dialect.prefix + table.name, _names(table, columns, dialect.quote), len(table.key)
     numbers = range(1, len(columns) + 1)
     cells, first_test, given = [f"{dialect.mark}{number}" for number in numbers], "{} = {}", ""
     rows = f"VALUES ({', '.join(cells)})"
@@ -220,6 +235,8 @@ def _write(
         sets = ", ".join(equations[width:])
         return f"UPDATE {target} SET {sets}{given and ' FROM '}{given} WHERE {' AND '.join(tests[:width])}"
     insert = f"INSERT INTO {target} ({', '.join(names)}) {rows}"
-    sets = ", ".join(f"{name} = excluded.{name}" for name in names[width:])
-    action = f"UPDATE SET {sets}" if sets else "NOTHING"
-    return f"{insert} ON CONFLICT ({', '.join(names[:width])}) DO {action}" if kind is Put else insert
+    if kind is not Put:
+        return insert
+    if sets := ", ".join(f"{name} = {dialect.new_value.format(name)}" for name in names[width:]):
+        return f"{insert} {dialect.on_put.format(key=', '.join(names[:width]), sets=sets)}"
+    return f"{insert} {dialect.on_add.format(names[0])}"

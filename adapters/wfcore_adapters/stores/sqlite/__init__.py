@@ -27,7 +27,6 @@ DIALECT = statements.Dialect(
     mark="?",
     member="IN (SELECT value FROM json_each({}))",
     hint=" INDEXED BY {}",
-    locks_rows=False,
     text="text",
     narrow="WITHOUT ROWID",
     busy="",
