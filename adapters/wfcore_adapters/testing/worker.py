@@ -95,7 +95,8 @@ class SimulatedWorker:
                 slots = (
                     0 if draining else int(min(self._concurrency - len(self._under_way), max_steps - begun))
                 )
-                if not coordinator.reports and (draining or not coordinator.has_work(slots)):
+                must_commit = coordinator.reports or coordinator.in_doubt
+                if not must_commit and (draining or not coordinator.has_work(slots)):
                     break
                 claimed = coordinator.round(slots, do_due_work=not draining)
                 if not coordinator.progressed:
