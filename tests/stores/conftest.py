@@ -4,7 +4,7 @@ import pytest
 
 from wfcore_adapters.stores import open_store
 
-pytest.register_assert_rewrite("wfcore_adapters.stores.contract")
+pytest.register_assert_rewrite("wfcore_adapters.stores.contract", "wfcore_adapters.testing.contract")
 
 
 @pytest.fixture

@@ -1,14 +1,14 @@
 import pytest
 
 from wfcore_adapters.stores import MemoryStore
-from wfcore_adapters.stores.contract import StoreContract
+from wfcore_adapters.testing.contract import EngineContract
 
 
-class TestMemory(StoreContract):
+class TestMemory(EngineContract):
     @pytest.fixture
     def store(self):
         return MemoryStore()
 
 
-class TestSql(StoreContract):
+class TestSql(EngineContract):
     """Runs on SQLite and on PostgreSQL."""

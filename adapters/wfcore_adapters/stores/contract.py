@@ -1,4 +1,7 @@
-"""What every store must do, as tests. Subclass `StoreContract` in pytest and give it a `store` fixture."""
+"""What every store must do, as tests. Subclass `StoreContract` in pytest and give it a `store` fixture.
+
+`wfcore_adapters.testing.contract` adds whole workflows, for which it needs the engine.
+"""
 
 import threading
 import time

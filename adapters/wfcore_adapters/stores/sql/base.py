@@ -1,4 +1,4 @@
-"""The logic that the SQLite and PostgreSQL stores share. They supply connections and a `Dialect`."""
+"""The logic that all SQL stores share. They supply connections and a `Dialect`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

@@ -4,11 +4,19 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 from wfcore_adapters.stores.common import Abort
+from wfcore_adapters.stores.port import Table
 from wfcore_adapters.stores.sql.statements import Dialect
 
+
+class VersionRow(NamedTuple):
+    version: int
+
+
 VERSIONS = "schema_versions"
+VERSIONS_TABLE: Table[VersionRow, str] = Table(VERSIONS, VersionRow, ("version",))
 
 
 @cache
@@ -24,9 +32,13 @@ def versions_table(dialect: Dialect) -> str:
     return f"CREATE TABLE IF NOT EXISTS {dialect.prefix}{VERSIONS} (version integer PRIMARY KEY)"
 
 
+def latest_version() -> int:
+    return len(_migrations())
+
+
 def is_current(version: int) -> bool:
     """Refuses a database that is newer than this code."""
-    latest = len(_migrations())
+    latest = latest_version()
     if version > latest:
         raise Abort(
             f"The database has schema version {version}, which is newer than the {latest} that this "
