@@ -3,10 +3,14 @@
 import asyncio
 import email
 import email.policy
+import http.client
+import select
 import socket
+import socketserver
 import ssl
 import struct
 import threading
+from contextlib import suppress
 
 import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
@@ -95,10 +99,54 @@ class Authority:
         self.file = str(folder / "ca.pem")
         self._ca.cert_pem.write_to_path(self.file)
 
-    def server_context(self, name="127.0.0.1"):
+    def server_context(self, name="127.0.0.1", clients=None):
+        """With `clients`, it demands a certificate of that authority."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._ca.issue_cert(name).configure_cert(context)
+        if clients:
+            context.verify_mode = ssl.CERT_REQUIRED
+            context.load_verify_locations(clients.file)
         return context
+
+    def issue(self, name):
+        return self._ca.issue_cert(name)
+
+
+class TunnelProxy(socketserver.ThreadingTCPServer):
+    """Tunnels to the port that is asked for, always on 127.0.0.1. With `answer`, it writes that and waits instead."""
+
+    daemon_threads = True
+
+    def __init__(self, answer=None):
+        super().__init__(("127.0.0.1", 0), None)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.targets, self.logins = [], []
+        self._answer = answer
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *details):
+        self.shutdown()
+        super().__exit__(*details)
+
+    def finish_request(self, client, peer):
+        with client.makefile("rb") as head, suppress(OSError):
+            self.targets.append(target := head.readline().decode().removeprefix("CONNECT ").split()[0])
+            self.logins.append(http.client.parse_headers(head)["Proxy-Authorization"])
+            if self._answer is not None:
+                client.sendall(self._answer)
+                return client.recv(1)
+            with socket.socket() as server:
+                if server.connect_ex(("127.0.0.1", int(target.rpartition(":")[2]))):
+                    return client.sendall(b"HTTP/1.1 502 Bad Gateway\r\n\r\n")
+                for each in (client, server):
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                client.sendall(b"HTTP/1.0 200 Connection established\r\n\r\n")
+                while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
+                    (server if source is client else client).sendall(data)
+        return None
 
 
 class MailServer:

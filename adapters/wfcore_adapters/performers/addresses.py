@@ -46,32 +46,45 @@ def _ascii_label(label: str) -> bytes:
     return b"xn--" + label.encode("punycode") if _DEVIATIONS.intersection(label) else label.encode("idna")
 
 
-class AddressGuard:
-    """Permits public addresses and `allow_hosts`: names or addresses, with a port or not, and networks."""
+class HostList:
+    """Names or addresses, with a port or not, and networks. `keyword` is where they were given."""
 
-    def __init__(self, allow_hosts: Sequence[str]) -> None:
+    def __init__(self, entries: Sequence[str], keyword: str) -> None:
         self._networks: list[IPv4Network | IPv6Network] = []
         self._hosts: set[tuple[str, int | None]] = set()
-        for entry in [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts:
+        for entry in [entries] if isinstance(entries, str) else entries:
             try:
-                self._allow(entry.strip())
+                self._add(entry.strip())
             except (AttributeError, ValueError):
                 forms = "erp.internal, erp.internal:8443, 10.0.0.7 or 10.0.0.0/8"
-                raise ConfigurationError(f"allow_hosts: {entry!r} is not of a form such as {forms}") from None
+                raise ConfigurationError(f"{keyword}: {entry!r} is not of a form such as {forms}") from None
 
-    def _allow(self, entry: str) -> None:
+    def _add(self, entry: str) -> None:
         try:
             self._networks.append(ip_network(entry.strip("[]"), strict=False))
         except ValueError:
             host, port = entry.rsplit(":", 1) if ":" in entry else (entry, None)
             self._hosts.add((ascii_host(host.strip("[]")).rstrip("."), None if port is None else int(port)))
 
+    def has(self, host: str, port: int) -> bool:
+        """`host` is a name, which is not resolved, or an address."""
+        if any((host.rstrip("."), listed) in self._hosts for listed in (port, None)):
+            return True
+        try:
+            return any(ip_address(host) in network for network in self._networks)
+        except ValueError:
+            return False
+
+
+class AddressGuard(HostList):
+    """Permits public addresses and `allow_hosts`."""
+
+    def __init__(self, allow_hosts: Sequence[str]) -> None:
+        super().__init__(allow_hosts, "allow_hosts")
+
     def permits(self, host: str, port: int, address: str) -> bool:
         """`address` is what `host` resolved to."""
-        names = (host.rstrip("."), address)
-        if any((name, allowed) in self._hosts for name in names for allowed in (port, None)):
-            return True
-        return is_public(address) or any(ip_address(address) in network for network in self._networks)
+        return self.has(host, port) or self.has(address, port) or is_public(address)
 
 
 @frozen

@@ -8,6 +8,7 @@ from wfcore import CallWebhook, Limits, Outcome
 from wfcore.values.limits import DEFAULT_LIMITS
 from wfcore_adapters.performers.addresses import AddressGuard
 from wfcore_adapters.performers.credentials import Secrets
+from wfcore_adapters.performers.network import Network
 from wfcore_adapters.performers.results import outcome_of_error
 from wfcore_adapters.performers.webhook.request import build_request
 
@@ -19,11 +20,16 @@ class WebhookPerformer:
     """Settings are looked up at each call. Raises `ConfigurationError` for a malformed `allow_hosts`."""
 
     def __init__(
-        self, settings: Mapping[str, str], allow_hosts: Sequence[str] = (), limits: Limits = DEFAULT_LIMITS
+        self,
+        settings: Mapping[str, str],
+        allow_hosts: Sequence[str] = (),
+        limits: Limits = DEFAULT_LIMITS,
+        network: Network | None = None,
     ) -> None:
         self._settings = settings
         self._guard = AddressGuard(allow_hosts)
         self._limits = limits
+        self._network = network or Network()
         self._client: HttpClient | None = None
 
     def __call__(self, call: CallWebhook) -> Outcome:
@@ -46,5 +52,5 @@ class WebhookPerformer:
             from wfcore_adapters.performers.webhook.client import HttpClient
 
             # Another thread may have got here first while this one was importing.
-            self._client = self._client or HttpClient(self._guard, self._limits)
+            self._client = self._client or HttpClient(self._guard, self._limits, self._network)
         return self._client

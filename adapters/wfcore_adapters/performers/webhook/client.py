@@ -4,7 +4,6 @@ urllib3's pool is left out, because it cannot say whether a request went out, an
 behind the address guard's back. A request is never written twice.
 """
 
-import http.client
 import re
 import time
 from functools import partial
@@ -18,9 +17,11 @@ from wfcore.replies import UnusableReply, is_success, judge_reply
 from wfcore_adapters.performers.addresses import AddressGuard
 from wfcore_adapters.performers.credentials import Secrets
 from wfcore_adapters.performers.idle import IdleConnections
-from wfcore_adapters.performers.sockets import TimedSocket, Tls, connect
-from wfcore_adapters.performers.webhook.reply import read_body, retry_after
+from wfcore_adapters.performers.network import Network
+from wfcore_adapters.performers.sockets import TimedSocket, Tls, connect, refused_our_certificate
+from wfcore_adapters.performers.webhook.reply import FinalResponse, read_body, retry_after
 from wfcore_adapters.performers.webhook.request import Endpoint, HttpRequest
+from wfcore_adapters.performers.webhook.tunnel import tunnel
 
 # A request that crosses the server's close has an unknown outcome. Servers keep an idle connection for
 # two seconds or more unless they say otherwise, so we stop using it first.
@@ -30,18 +31,9 @@ _SHORT_KEEP_ALIVE = re.compile(r"timeout=[01]\b", re.IGNORECASE)
 _PROBATION_SECONDS = 0.01
 
 
-class _FinalResponse(http.client.HTTPResponse):
-    def begin(self) -> None:
-        # http.client reads past 100 Continue, but would take 102 or 103 for the answer.
-        super().begin()
-        while 102 <= self.status < 200:
-            self.headers = None  # type: ignore[assignment]  # Or it would not begin again.
-            super().begin()
-
-
 class _Connection(HTTPConnection):
     auto_open = 0
-    response_class = _FinalResponse
+    response_class = FinalResponse
 
     def __init__(self, endpoint: Endpoint, sock: TimedSocket) -> None:
         super().__init__(endpoint.host, endpoint.port)
@@ -55,10 +47,12 @@ class _Connection(HTTPConnection):
 
 
 class HttpClient:
-    def __init__(self, guard: AddressGuard, limits: Limits) -> None:
+    def __init__(self, guard: AddressGuard, limits: Limits, network: Network) -> None:
         self._guard = guard
         self._limits = limits
-        self._tls = Tls()
+        self._network = network
+        self._tls = Tls(network.ca_bundle, network.client_cert, network.client_key)
+        self._anonymous_tls = Tls(network.ca_bundle) if network.client_cert else self._tls
         self._idle: IdleConnections[_Connection] = IdleConnections(_IDLE_SECONDS)
 
     def send(self, call: CallWebhook, request: HttpRequest, secrets: Secrets, deadline: float) -> Outcome:
@@ -79,7 +73,7 @@ class HttpClient:
             connection.close()
             if response is not None:
                 response.close()
-            if not wire.bytes_sent:
+            if not wire.bytes_sent or (response is None and refused_our_certificate(error)):
                 return _unreachable(call, request, error)
             return _without_reply(call, request, response, error, time.monotonic() >= deadline)
         if (
@@ -106,9 +100,15 @@ class HttpClient:
         return connection
 
     def _open(self, endpoint: Endpoint, guarded: bool, deadline: float) -> _Connection:
-        permits = partial(self._guard.permits, endpoint.host, endpoint.port) if guarded else None
-        sock = connect(endpoint.host, endpoint.port, deadline, permits)
-        return _Connection(endpoint, self._tls.secure(sock, endpoint.host) if endpoint.secure else sock)
+        host, port = endpoint.host, endpoint.port
+        permits = partial(self._guard.permits, host, port) if guarded else None
+        proxy = self._network.proxy_for(host, port)
+        sock = (
+            tunnel(proxy, host, port, deadline, permits) if proxy else connect(host, port, deadline, permits)
+        )
+        # Whoever fills the context must not be able to call a partner in our name.
+        tls = self._anonymous_tls if guarded and not self._guard.has(host, port) else self._tls
+        return _Connection(endpoint, tls.secure(sock, host) if endpoint.secure else sock)
 
 
 def _exchange(connection: _Connection, request: HttpRequest) -> tuple[HTTPResponse, bool]:

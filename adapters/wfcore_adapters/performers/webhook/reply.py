@@ -1,6 +1,7 @@
-"""Reads an HTTP reply's body and `Retry-After`."""
+"""Reads an HTTP reply: its final status, its body and `Retry-After`."""
 
 import gzip
+import http.client
 import io
 import re
 import zlib
@@ -24,6 +25,15 @@ _VIEWS = (
     ("utf-16-be", "surrogatepass"),
 )
 _LONGEST_RETRY_AFTER = timedelta(days=365)
+
+
+class FinalResponse(http.client.HTTPResponse):
+    def begin(self) -> None:
+        # http.client reads past 100 Continue, but would take 102 or 103 for the answer.
+        super().begin()
+        while 102 <= self.status < 200:
+            self.headers = None  # type: ignore[assignment]  # Or it would not begin again.
+            super().begin()
 
 
 def read_body(response: HTTPResponse, wire: TimedSocket, secrets: Secrets, limits: Limits) -> Value | bytes:
