@@ -17,6 +17,7 @@ from wfcore_adapters.cli.output import CommandFailed, tell
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.performers.addresses import parse_mailbox
+from wfcore_adapters.performers.network import parse_proxy_url
 from wfcore_adapters.performers.smtp_url import parse_smtp_url
 from wfcore_adapters.stores import MemoryStore, open_store
 from wfcore_adapters.stores.port import Store
@@ -30,7 +31,7 @@ def open_engine(*, create: bool = False, sends: bool = False) -> Engine:
     """It is closed when the command ends. Without `create`, a missing SQLite file reads as empty."""
     ctx = click.get_current_context()
     if not sends:
-        _overlook_bad_mail_settings()
+        _overlook_settings_for_sending()
     engine = ctx.with_resource(_app() or Engine(_store()))
     if not create and (path := file_yet_to_be_made(engine)):
         tell(f"There is no database at {path} yet.")
@@ -45,7 +46,7 @@ def file_yet_to_be_made(engine: Engine) -> Path | None:
 
 def checking_engine() -> Engine:
     """For work on files alone. It has the handlers and limits of `--app`, if that is given."""
-    _overlook_bad_mail_settings()
+    _overlook_settings_for_sending()
     return click.get_current_context().with_resource(_app() or Engine(MemoryStore()))
 
 
@@ -64,15 +65,23 @@ def read_flow(engine: Engine, path: str) -> Definition:
     return engine.validate(Path(path))[0]
 
 
-def _overlook_bad_mail_settings() -> None:
+def _overlook_settings_for_sending() -> None:
     """In the environment, where an app's engine looks too. A good URL stays, so that its login is masked."""
-    for name, parse in (("WFCORE_SMTP", parse_smtp_url), ("WFCORE_MAIL_FROM", parse_mailbox)):
+    unused = ["WFCORE_NO_PROXY", "WFCORE_CA_BUNDLE", "WFCORE_CLIENT_CERT", "WFCORE_CLIENT_KEY"]
+    parsers = {
+        "WFCORE_SMTP": parse_smtp_url,
+        "WFCORE_MAIL_FROM": parse_mailbox,
+        "WFCORE_PROXY": parse_proxy_url,
+    }
+    for name, parse in parsers.items():
+        try:
+            parse(os.environ.get(name, ""))
+        except (ConfigurationError, ValueError):
+            unused.append(name)
+    for name in unused:
         if value := os.environ.get(name):
-            try:
-                parse(value)
-            except (ConfigurationError, ValueError):
-                os.environ[name] = ""
-                click.get_current_context().call_on_close(partial(os.environ.update, {name: value}))
+            os.environ[name] = ""
+            click.get_current_context().call_on_close(partial(os.environ.update, {name: value}))
 
 
 def _store() -> Store:

@@ -60,6 +60,11 @@ class Engine(EngineCalls):
         timer_retries: int = DEFAULT_TIMER_RETRIES,
         queues: Mapping[str, Queue | QueueOptions] | None = None,
         allow_hosts: Sequence[str] = (),
+        proxy: str | None = None,
+        no_proxy: str | None = None,
+        ca_bundle: str | os.PathLike[str] | None = None,
+        client_cert: str | os.PathLike[str] | None = None,
+        client_key: str | os.PathLike[str] | None = None,
         around_handler: ContextFactory | Manager | None = None,
         limits: Limits = DEFAULT_LIMITS,
         webhook_performer: SendWebhook | None = None,
@@ -71,6 +76,10 @@ class Engine(EngineCalls):
         self._lease = options.lease(lease)
         settings = os.environ if settings is None else option(settings, Mapping, "settings", "a mapping")
         smtp = options.setting(smtp, "smtp", settings)
+        files = {"ca_bundle": ca_bundle, "client_cert": client_cert, "client_key": client_key}
+        network = (
+            None if webhook_performer else options.network(settings, proxy=proxy, no_proxy=no_proxy, **files)
+        )
         self.store = options.store(store, self._lease)
         runtime = Runtime(
             store=self.store,
@@ -78,12 +87,14 @@ class Engine(EngineCalls):
             limits=options.limits(limits),
             timer_retries=options.whole_number(timer_retries, "timer_retries", 0),
             queues=options.queues(queues or {}),
-            secrets=KnownSecrets(settings, parse_smtp_url(smtp) if smtp else None),
+            secrets=KnownSecrets(
+                settings, parse_smtp_url(smtp) if smtp else None, network.proxy if network else None
+            ),
             catalog=Catalog(limits),
             providers=options.providers(tracer_provider, meter_provider),
         )
         allowed = option(allow_hosts or (), Iterable, "allow_hosts", "a list of hosts")
-        self._webhooks = WebhookPerformer(settings, allowed, limits)
+        self._webhooks = WebhookPerformer(settings, allowed, limits, network)
         sender = options.setting(mail_from, "mail_from", settings)
         self._mail = MailPerformer(smtp, sender, lambda *file: self._performers.make_attachment(*file))
         performers = Performers(

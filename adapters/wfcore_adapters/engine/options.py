@@ -14,6 +14,7 @@ from wfcore_adapters.engine.calls.arguments import option
 from wfcore_adapters.engine.runtime.starting import checked_name
 from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.performers.handlers.parameters import is_async
+from wfcore_adapters.performers.network import Network
 from wfcore_adapters.stores.port import Store
 from wfcore_adapters.stores.urls import open_store
 
@@ -57,6 +58,11 @@ def setting(given: str | None, name: str, settings: Mapping[str, str]) -> str | 
     """The keyword, else `WFCORE_<NAME>` from the settings, else from the environment."""
     variable = f"WFCORE_{name.upper()}"
     return option(given or settings.get(variable) or os.environ.get(variable), str | None, name, "text")
+
+
+def network(settings: Mapping[str, str], **given: str | os.PathLike[str] | None) -> Network:
+    texts = {name: os.fspath(each) if isinstance(each, os.PathLike) else each for name, each in given.items()}
+    return Network(**{name: setting(each, name, settings) for name, each in texts.items()})
 
 
 def performer(given: Any, name: str) -> Any:

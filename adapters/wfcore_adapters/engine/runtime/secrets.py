@@ -10,6 +10,7 @@ from typing import NamedTuple
 from wfcore import Definition
 from wfcore.values.masking import Masker
 from wfcore_adapters.performers.credentials import Secrets
+from wfcore_adapters.performers.network import ProxyUrl
 from wfcore_adapters.performers.smtp_url import SmtpUrl
 
 _NOTE = {"base": Secrets.add_base, "sign": Secrets.add_signing_key, "secret": Secrets.add_header}
@@ -24,9 +25,10 @@ class _Known(NamedTuple):
 class KnownSecrets:
     """Settings are looked up at each call, as the performers do, so a changed secret is masked at once."""
 
-    def __init__(self, settings: Mapping[str, str], smtp: SmtpUrl | None) -> None:
+    def __init__(self, settings: Mapping[str, str], smtp: SmtpUrl | None, proxy: ProxyUrl | None) -> None:
         self._settings = settings
         self._smtp = smtp
+        self._proxy = proxy
         self._by_version: dict[str, _Known] = {}
 
     def hide(self, definition: Definition, text: str) -> str:
@@ -44,6 +46,8 @@ class KnownSecrets:
             secrets = Secrets()
             if self._smtp:
                 secrets.add_smtp_login(self._smtp)
+            if self._proxy and (self._proxy.user or self._proxy.password):
+                secrets.add_login(self._proxy.user, self._proxy.password)
             for use, value in zip(definition.setting_uses, values, strict=True):
                 if isinstance(value, str):
                     with suppress(ValueError):  # No request can be made with it either.
