@@ -1,5 +1,6 @@
 """Checks a caller's arguments before a transaction opens, so that a wrong one can never harm an instance."""
 
+import sys
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -70,7 +71,16 @@ def origin(starter: str | None, labels: Mapping[str, str] | None) -> Origin:
     for name, value in (labels or {}).items():
         checked_name("" if name is None else name, "a label's name", "tenant")
         checked_name("" if value is None else value, f"the label {name}", "north")
-    return Origin(actor(starter), dict(labels or {}))
+    return Origin(actor(starter), dict(labels or {}), _traceparent())
+
+
+def _traceparent() -> str | None:
+    """The caller's. A host that has not imported OpenTelemetry has no span, and is spared the import."""
+    if "opentelemetry.trace" not in sys.modules:
+        return None
+    from wfcore_adapters.telemetry import trace_headers
+
+    return trace_headers().get("traceparent")
 
 
 def duration(value: object, name: str, error: type[WfcoreError] = InvalidInput) -> Micros:

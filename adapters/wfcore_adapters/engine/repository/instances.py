@@ -39,6 +39,7 @@ _LABELS_AT_ONCE = 500
 class Origin:
     actor: str | None = None
     labels: dict[str, str] = Factory(dict)
+    traceparent: str | None = None  # Of the request that started it, or its parent.
 
 
 def origin_of(row: InstanceRow) -> Origin | None:
