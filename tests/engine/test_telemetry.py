@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -8,9 +9,12 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from standardwebhooks import Webhook
 
-from support.engines import call, raising
+from support.engines import call, everything_stored, raising
+from support.servers import ScriptedHttp, reply
 from wfcore_adapters.performers.handler_api import Fail
+from wfcore_adapters.testing import SimulatedEngine
 
 
 @pytest.fixture
@@ -48,6 +52,56 @@ def test_each_action_has_a_span_that_is_current_in_its_handler(make, tracers, sp
         "wfcore.attempt": 1,
         "wfcore.outcome": "succeeded",
     }
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_spans_link_to_the_request_that_started_the_instance_or_its_parent(tracers, spans, is_async):
+    flows = ['<task type="start" id="parent" workflow="child"/>', call("child")]
+    web = SimulatedEngine(flows, {"work": lambda: None})  # It has no provider of its own.
+    with tracers.get_tracer("web").start_as_current_span("POST /orders") as request:
+        traced = asyncio.run(web.aio.start("parent")) if is_async else web.start("parent")
+    untraced = web.start("parent")
+    SimulatedEngine(flows, {"work": lambda: None}, store=web.store, tracer_provider=tracers).run_due()
+    links = {
+        span.attributes["wfcore.instance_id"]: [
+            (link.context.trace_id, link.context.span_id) for link in span.links
+        ]
+        for span in spans.get_finished_spans()[1:]
+    }
+    children = {each.actor.removeprefix("instance:"): each.id for each in web.instances(workflow="child")}
+    link = [(request.context.trace_id, request.context.span_id)]
+    assert links == {traced: link, children[traced]: link, untraced: [], children[untraced]: []}
+
+
+def test_each_attempt_of_a_webhook_carries_its_own_span_outside_the_signature(make, tracers, spans):
+    hook = """<task type="try_catch" id="t"><try><task type="webhook" id="a" idempotent="true" sign="KEY">
+      <url base="URL">/a</url><field name="n">1</field></task></try><retry max="1" backoff="0"/></task>
+      <task type="webhook" id="b"><url base="URL">/b</url><header name="TraceParent">mine</header></task>"""
+    key = "whsec_" + "c2VjcmV0" * 4
+    with ScriptedHttp(reply(504), reply()) as server:
+        engine = make(hook, settings={"URL": server.url, "KEY": key}, tracer_provider=tracers)
+        engine.start("w")
+        engine.run_due()
+    *attempts, own = server.requests
+    assert (len(attempts), own.headers["traceparent"]) == (2, "mine")
+    for request, span in zip(attempts, spans.get_finished_spans(), strict=False):
+        ids = [f"{span.context.trace_id:032x}", f"{span.context.span_id:016x}"]
+        assert (request.headers["traceparent"].split("-")[1:3], span.kind) == (ids, trace.SpanKind.CLIENT)
+        assert Webhook(key).verify(request.body, dict(request.headers)) == {"n": "1"}
+        assert ids[0] not in everything_stored(engine)
+    assert len({request.headers["idempotency-key"] for request in attempts}) == 1
+
+
+def test_durations_are_in_seconds(make, monkeypatch):
+    monkeypatch.setattr("wfcore_adapters.telemetry.perf_counter", iter([10, 10.25]).__next__)
+    reader = InMemoryMetricReader()
+    engine = make(call(), work=lambda: None, meter_provider=MeterProvider([reader], shutdown_on_exit=False))
+    engine.start("w")
+    engine.run_due()
+    metrics = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+    [metric] = [each for each in metrics if each.name == "wfcore.action.duration"]
+    [point] = metric.data.data_points
+    assert (metric.unit, point.sum, point.explicit_bounds[point.bucket_counts.index(1)]) == ("s", 0.25, 0.25)
 
 
 def test_a_spans_error_is_masked(make, tracers, spans):
@@ -94,7 +148,6 @@ assert "opentelemetry" not in sys.modules
 from opentelemetry import metrics, trace
 from opentelemetry.sdk.trace import TracerProvider, export
 run()
-assert "wfcore_adapters.telemetry" not in sys.modules
 trace.set_tracer_provider(provider := TracerProvider())
 provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter(formatter=lambda s: s.name)))
 run()

@@ -71,7 +71,7 @@ class Repairs(Calls):
             key = (definition.id, old.row.ref) if old.row.ref else (old.row.id,)
             if (holder := commit.repo.take_start_key(key, new_id, again=True)) != new_id:
                 raise Refused(f"the instance {holder} is already at work on this")
-            origin = Origin(actor, read_for(old.row.id, old.row.origin, Origin).labels)
+            origin = arguments.origin(actor, read_for(old.row.id, old.row.origin, Origin).labels)
             changes = f", and with {', '.join(given)} set" if given else ""
             line = shorten(f"Started at {task}, with the variables of {old.row.id}{changes}")
             set_going(commit, definition, started.unwrap(), old.row.ref, origin, line)

@@ -125,7 +125,8 @@ class Performers:
 
     def _span(self, job: ClaimedJob, row: InstanceRow, action: Action) -> _Span:
         if telemetry := self._runtime.telemetry:
-            return telemetry.action(row.workflow, row.id, action, partial(self._masker, job))
+            started_in = (origin_of(row) or Origin()).traceparent
+            return telemetry.action(row.workflow, row.id, action, started_in, partial(self._masker, job))
         return _NO_SPAN
 
     def _perform(self, job: ClaimedJob, row: InstanceRow, action: Action) -> Outcome:
@@ -135,9 +136,10 @@ class Performers:
                 step = self._step(job, row, action) if handler.wants_step else None
                 return handler.perform(action, step, partial(_keep_traceback, job))
             if isinstance(action, StartWorkflow):
-                return self._start(job, action, _step_of(row, action))
+                return self._start(job, action, row)
             timeout = _with_time_to_report(action.timeout)
             if isinstance(action, CallWebhook):
+                action = telemetry.traced(action) if (telemetry := self._runtime.telemetry) else action
                 return checked_outcome(action.id, self._webhook(evolve(action, timeout=timeout)))
             return checked_outcome(
                 action.id, self._mail(evolve(action, timeout=timeout), self._step(job, row, action))
@@ -200,9 +202,9 @@ class Performers:
         state = cached.stored.state if cached else None
         return masker(self._runtime.catalog.loaded[state.version], state, job.key[1]) if state else None
 
-    def _start(self, job: ClaimedJob, action: StartWorkflow, step: Step) -> Outcome:
+    def _start(self, job: ClaimedJob, action: StartWorkflow, row: InstanceRow) -> Outcome:
         """Its key makes every repeat safe. In real time it keeps trying for a while, and then it goes back."""
-        origin = Origin(f"instance:{step.instance_id}", dict(step.labels))
+        origin = evolve(_origin(row), actor=f"instance:{row.id}")
 
         def start(commit: Commit) -> str:
             definition, key = definition_to_start(commit, action.workflow), action.idempotency_key
@@ -283,11 +285,15 @@ class Performers:
         return outcome
 
 
-def _step_of(row: InstanceRow, action: Action) -> Step:
+def _origin(row: InstanceRow) -> Origin:
     origin = origin_of(row)
     if origin is None:  # Without its labels, a handler could act for the wrong tenant.
         raise Fail("the instance's stored actor and labels cannot be read", "damaged")
-    place = row.id, row.workflow, row.ref, origin.labels, action.task
+    return origin
+
+
+def _step_of(row: InstanceRow, action: Action) -> Step:
+    place = row.id, row.workflow, row.ref, _origin(row).labels, action.task
     return Step(*place, action.attempt, action.idempotency_key, details=action.details)
 
 
