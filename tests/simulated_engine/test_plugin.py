@@ -1,5 +1,10 @@
 """The plugin as a host gets it: in a pytest of its own, found through the entry point."""
 
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 
 import wfcore_adapters.testing
@@ -49,6 +54,33 @@ def test_an_engine_that_cannot_be_made_hides_no_failure(pytester):
     result = pytester.runpytest_subprocess()
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*ConfigurationError: missing.xml: No such file*"])
+
+
+def test_a_failure_with_a_variable_that_cannot_be_looked_at_ends_no_run(pytester):
+    pytester.makepyfile("""
+from wfcore_adapters.testing import SimulatedEngine
+
+class Unbound(type):
+    def __getattr__(cls, name):
+        raise RuntimeError("working outside of a request")
+
+def test_fails():
+    proxy = Unbound("Proxy", (), {})()
+    raise ValueError
+
+def test_next():
+    pass
+""")
+    pytester.runpytest_subprocess("-W", "error").assert_outcomes(passed=1, failed=1)
+
+
+def test_it_needs_nothing_that_pytest_6_and_its_pluggy_lack(monkeypatch):
+    def hookimpl(*, hookwrapper=False, optionalhook=False, tryfirst=False, trylast=False):
+        return lambda function: function
+
+    monkeypatch.setitem(sys.modules, "pytest", SimpleNamespace(fixture=pytest.fixture, hookimpl=hookimpl))
+    plugin = runpy.run_path(str(Path(wfcore_adapters.testing.__file__).with_name("plugin.py")))
+    assert "simulated_engine" in plugin
 
 
 def test_unrelated_tests_do_not_load_the_engine(pytester):

@@ -56,8 +56,6 @@ class SimulatedEngine(Engine):
     keywords are the `Engine`'s.
     """
 
-    is_simulated_engine = True  # By this the pytest plugin knows one, without importing this module.
-
     def __init__(
         self,
         workflows: Source | Iterable[Source] = (),
