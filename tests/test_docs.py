@@ -98,6 +98,15 @@ def test_a_workflow_passes_the_checker(block):
     assert [str(each) for each in (*found.problems, *found.warnings)] == []
 
 
+def test_nothing_says_to_install_wfcore_by_name():
+    """On a registry, that name is not ours."""
+    by_name = re.compile(r"wfcore\[|(?:pipx?|uv|poetry|pdm) (?:tool )?(?:install|add)\b[^`\n]*[ '\"]wfcore\b")
+    folders = [ROOT / name for name in ("wfcore", "adapters", "docs", "examples")]
+    files = [*ROOT.glob("*.md"), *(path for folder in folders for path in folder.rglob("*"))]
+    texts = [path for path in files if path.suffix in (".md", ".py", ".html", ".txt")]
+    assert [path for path in texts if by_name.search(path.read_text(encoding="utf-8"))] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_relative_links_resolve(page):
     links = ["".join(groups) for groups in LINK.findall(re.sub(r"`[^`\n]*`", "", prose_of(page)))]

@@ -130,7 +130,7 @@ def test_the_console_names_its_missing_extra(cli, command):
     Path("absent").mkdir()
     Path("absent/sitecustomize.py").write_text("import sys; sys.modules['flask'] = None")
     _, err = cli.process(*command.split(), env={"PYTHONPATH": "absent"}, status=1)
-    assert b"pip install 'wfcore[console]'" in err
+    assert b"pip install 'flask>=3.1'" in err
 
 
 def test_the_demo_ignores_the_users_settings_and_leaves_nothing_behind(cli, monkeypatch):

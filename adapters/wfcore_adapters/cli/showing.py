@@ -30,7 +30,7 @@ def _console_extra() -> Iterator[None]:
     except ModuleNotFoundError as error:
         if error.name not in ("flask", "werkzeug"):
             raise
-        raise CommandFailed("the console needs the extra `console`: pip install 'wfcore[console]'") from None
+        raise CommandFailed("the console needs the extra `console`: pip install 'flask>=3.1'") from None
 
 
 def _announce(link: str) -> None:

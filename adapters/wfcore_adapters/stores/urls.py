@@ -52,6 +52,6 @@ def _postgres(rest: str, stall_timeout: float) -> Store:
         from wfcore_adapters.stores.postgres import PostgresStore
     except ImportError as error:
         raise ConfigurationError(
-            f"PostgreSQL needs the extra `postgres`: pip install 'wfcore[postgres]' ({error})."
+            f"PostgreSQL needs the extra `postgres`: pip install 'psycopg[binary]>=3.2' ({error})."
         ) from error
     return PostgresStore(f"postgresql://{rest}", stall_timeout=stall_timeout)
