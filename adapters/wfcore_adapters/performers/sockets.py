@@ -70,7 +70,7 @@ def seconds_until(deadline: float) -> float:
     return min(left, _LONGEST_WAIT)
 
 
-def resolve(host: str, port: int, permits: Callable[[str], bool] | None) -> list[_Address]:
+def resolve(host: str, port: int, permits: Callable[[str], bool] | None) -> Sequence[_Address]:
     """At least one address. Raises `OSError`."""
     found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     if allowed := [each for each in found if permits is None or permits(str(each[4][0]))]:
