@@ -71,7 +71,7 @@ def origin(starter: str | None, labels: Mapping[str, str] | None) -> Origin:
     for name, value in (labels or {}).items():
         checked_name("" if name is None else name, "a label's name", "tenant")
         checked_name("" if value is None else value, f"the label {name}", "north")
-    return Origin(actor(starter), dict(labels or {}), _traceparent())
+    return Origin(actor(starter), dict(labels or {}), traceparent=_traceparent())
 
 
 def _traceparent() -> str | None:

@@ -39,11 +39,19 @@ _LABELS_AT_ONCE = 500
 class Origin:
     actor: str | None = None
     labels: dict[str, str] = Factory(dict)
-    traceparent: str | None = None  # Of the request that started it, or its parent.
+    awaited_by: str | None = None
+    """For a child: its parent's id and that of the action that started it, with a dot between."""
+    traceparent: str | None = None
+    """Of the request that started it, or its parent."""
 
 
 def origin_of(row: InstanceRow) -> Origin | None:
     return readable(row.origin, Origin)
+
+
+def awaited_by(row: InstanceRow) -> str | None:
+    origin = origin_of(row) if '"awaited_by"' in row.origin else None
+    return origin.awaited_by if origin else None
 
 
 Revision: TypeAlias = tuple[InstanceRow, State, Micros | None, str, dict[str, str], list[Record]]
