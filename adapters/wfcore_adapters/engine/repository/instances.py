@@ -41,6 +41,8 @@ class Origin:
     labels: dict[str, str] = Factory(dict)
     awaited_by: str | None = None
     """For a child: its parent's id and that of the action that started it, with a dot between."""
+    traceparent: str | None = None
+    """Of the request that started it, or its parent."""
 
 
 def origin_of(row: InstanceRow) -> Origin | None:
