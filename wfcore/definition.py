@@ -153,13 +153,13 @@ class Task:
         return None
 
 
-class Origin(NamedTuple):
+class SourcePlace(NamedTuple):
     file: str
     line: int
     column: int
 
 
-def located(origins: Sequence[Origin], file: str, problem: Problem) -> tuple[str, Problem]:
+def located(origins: Sequence[SourcePlace], file: str, problem: Problem) -> tuple[str, Problem]:
     if not origins:
         return file, problem
     origin = origins[min(problem.line or 1, len(origins)) - 1]
@@ -209,7 +209,7 @@ class Definition:
     setting_uses: tuple[SettingUse, ...] = field(eq=False, repr=False)
     queues: frozenset[str] = field(eq=False, repr=False)
     repeats: bool = field(eq=False, repr=False)
-    origins: Sequence[Origin] = field(default=(), eq=False, repr=False)
+    origins: Sequence[SourcePlace] = field(default=(), eq=False, repr=False)
     """For one that was translated in this process, where each line of `source` comes from."""
 
     def located(self, file: str, problem: Problem) -> tuple[str, Problem]:

@@ -18,6 +18,7 @@ _CAUSE = wfcore.Cause("No reply", "timeout", True, "reserve", "open", "A-1", "Ch
 
 EVENTS = {
     "begun": wfcore.Begun("2.3"),
+    "wake": wfcore.Wake("2.3"),
     "heartbeat": wfcore.Heartbeat("2.3", _DATA),
     "succeeded": wfcore.Succeeded("2.3", _DATA, "HTTP 200", sensitive=("token",)),
     "failed": wfcore.Failed(

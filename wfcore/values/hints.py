@@ -10,6 +10,7 @@ import typing
 import uuid
 from collections import abc, deque
 from collections.abc import Mapping
+from functools import partial
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Final, NamedTuple, NotRequired, Required, TypeVar, get_args, get_origin
 
@@ -52,6 +53,23 @@ def resolve(written: object, namespace: dict[str, Any], own: Mapping[str, object
     names = {name: each for name, each in _USUAL_NAMES.items() if name not in namespace} | dict(own)
     holder = SimpleNamespace(__annotations__={"it": written})
     return typing.get_type_hints(holder, namespace, names, include_extras=True)["it"]
+
+
+def namespace_of(function: Any) -> dict[str, Any]:
+    function = inspect.unwrap(function)
+    if isinstance(function, partial):
+        return namespace_of(function.func)
+    if not inspect.isroutine(function):
+        function = inspect.unwrap(getattr(function, "__init__" if inspect.isclass(function) else "__call__"))
+    return getattr(function, "__globals__", {})
+
+
+def annotation_in(function: Any, written: object) -> Any:
+    """One from the function's signature. The exception, if it cannot be resolved."""
+    try:
+        return Any if written is inspect.Signature.empty else resolve(written, namespace_of(function))
+    except Exception as error:
+        return error
 
 
 def without_notes(annotation: Any) -> Any:

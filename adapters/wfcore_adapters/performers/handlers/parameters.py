@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from wfcore.values.hints import members_of, resolve, signature_of, without_notes
+from wfcore.values.hints import members_of, namespace_of, resolve, signature_of, without_notes
 from wfcore_adapters.performers.handler_api import Step
 
 _IMMUTABLE = (type(None), bool, int, float, decimal.Decimal, str)
@@ -47,7 +47,7 @@ def parameters_of(function: Callable[..., object]) -> list[Parameter]:
         declared = list(signature_of(function).parameters.values())
     except ValueError:  # Some functions written in C do not tell.
         declared = [inspect.Parameter("params", inspect.Parameter.VAR_KEYWORD)]
-    namespace = _namespace_of(function)
+    namespace = namespace_of(function)
     return [Parameter(each, namespace) for each in declared if each.kind is not each.VAR_POSITIONAL]
 
 
@@ -57,7 +57,7 @@ def result_of(function: Callable[..., object]) -> Any:
     if isinstance(called, partial):
         return result_of(called.func)
     written = called if inspect.isclass(called) else signature_of(function).return_annotation
-    return Any if written is inspect.Signature.empty else _resolved(written, _namespace_of(function))
+    return Any if written is inspect.Signature.empty else _resolved(written, namespace_of(function))
 
 
 def _resolved(written: object, namespace: dict[str, Any]) -> Any:
@@ -69,12 +69,3 @@ def is_async(function: Callable[..., object]) -> bool:
     while isinstance(function, partial):
         function = function.func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-
-
-def _namespace_of(function: Any) -> dict[str, Any]:
-    function = inspect.unwrap(function)
-    if isinstance(function, partial):
-        return _namespace_of(function.func)
-    if not inspect.isroutine(function):
-        function = inspect.unwrap(getattr(function, "__init__" if inspect.isclass(function) else "__call__"))
-    return getattr(function, "__globals__", {})

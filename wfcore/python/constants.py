@@ -1,0 +1,112 @@
+"""What is known when a workflow is translated: literals, and what its module holds."""
+
+import ast
+import builtins
+import inspect
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, Final
+from uuid import UUID
+
+from wfcore.python import shapes, vocabulary
+from wfcore.python.body import Body
+from wfcore.python.declarations import mark_of
+from wfcore.python.markup import Term, literal
+from wfcore.values import BadValue, to_value
+from wfcore.values.records import stored_fields
+from wfcore.values.times import duration_text, micros_in
+
+UNKNOWN: Final = object()
+"""What is known only when the workflow runs."""
+
+_CONSTRUCTORS = (Decimal, UUID, date, datetime, time, timedelta, vocabulary.Secret, vocabulary.Signal)
+_CONTAINERS: dict[type, Any] = {ast.List: list, ast.Tuple: tuple, ast.Set: set}
+
+
+def known(body: Body, node: ast.expr) -> Any:
+    match node:
+        case ast.Constant():
+            return node.value
+        case ast.Name() if not body.has(node.id):
+            return _in_module(body, node.id)
+        case ast.Attribute() if (owner := known(body, node.value)) is not UNKNOWN:
+            return _attribute(body, node, owner)
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
+            return -number
+        case ast.List() | ast.Tuple() | ast.Set() if not isinstance(getattr(node, "ctx", None), ast.Store):
+            members = [known(body, each) for each in node.elts]
+            with suppress(TypeError):
+                return (
+                    UNKNOWN if any(each is UNKNOWN for each in members) else _CONTAINERS[type(node)](members)
+                )
+        case ast.Call() if any((made := known(body, node.func)) is each for each in _CONSTRUCTORS):
+            return _constructed(body, node, made)
+    return UNKNOWN
+
+
+def _in_module(body: Body, name: str) -> object:
+    function: Any = body.source.function
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    if name in cells:
+        with suppress(ValueError):  # It may still be empty.
+            return cells[name].cell_contents
+    return function.__globals__.get(name, vars(builtins).get(name, UNKNOWN))
+
+
+def _attribute(body: Body, node: ast.Attribute, owner: object) -> object:
+    """Of a module, a class or a record. Any other object may be settings, whose secrets must not be stored."""
+    kind: Any = type(owner)
+    is_field = node.attr in (stored_fields(kind) or ()) or node.attr in getattr(owner, "_fields", ())
+    if inspect.ismodule(owner) or inspect.isclass(owner) or is_field:
+        if not hasattr(owner, node.attr):
+            body.refuse(node, f"`{ast.unparse(node.value)}` has no attribute `{node.attr}`")
+        return getattr(owner, node.attr)
+    # A step that is a method of some client of the host's.
+    return getattr(owner, node.attr) if mark_of(getattr(kind, node.attr, None)) else UNKNOWN
+
+
+def _constructed(body: Body, node: ast.Call, kind: Any) -> object:
+    given = [known(body, each) for each in node.args]
+    named = {each.arg or "": known(body, each.value) for each in node.keywords}
+    if any(each is UNKNOWN for each in (*given, *named.values())):
+        return UNKNOWN
+    try:
+        return kind(*given, **named)
+    except (ArithmeticError, TypeError, ValueError) as error:
+        body.refuse(node, f"`{ast.unparse(node)}` raises {type(error).__name__}")
+
+
+def term_of(body: Body, node: ast.expr, value: object) -> Term:
+    try:
+        code, level = literal(to_value(value, f"`{ast.unparse(node)}`"))
+    except BadValue as problem:
+        body.needs_step(node, f"a workflow cannot hold {problem}")
+    return Term(code, shapes.shape_of_value(value), level, is_sure=True)
+
+
+def fixed(body: Body, node: ast.expr | None) -> Any:
+    """For an option that cannot vary from one instance to the next."""
+    value = None if node is None else known(body, node)
+    if node is not None and value is UNKNOWN:
+        body.refuse(node, f"`{ast.unparse(node)}` must be a literal, or a constant of the module")
+    return value
+
+
+def attribute_text(value: object) -> str | None:
+    """An option as XML has it."""
+    if isinstance(value, list | tuple):
+        return ",".join(str(attribute_text(each)) for each in value) or None
+    if isinstance(value, timedelta):
+        return duration_text(micros_in(value)) if value >= timedelta() else str(value)
+    return (
+        None
+        if value is None
+        else str(value).lower()
+        if isinstance(value, bool)
+        else str(getattr(value, "value", value))
+    )
+
+
+def option(body: Body, node: ast.expr | None) -> str | None:
+    return attribute_text(fixed(body, node))
