@@ -31,6 +31,8 @@ class _Attempt:
     idempotency_key: str
     timeout: timedelta
     queue: str | None
+    queue_key: str | None = field(default=None, kw_only=True)
+    """The queue's limits apply to each key apart. A sensitive one comes as its fingerprint."""
     after_loss: bool = field(default=False, kw_only=True)
     """A worker died during the last attempt, perhaps of it. So it should not run beside unsafe work."""
     safe: bool = field(default=False, kw_only=True)

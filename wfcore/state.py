@@ -85,6 +85,7 @@ class Question:
     at: Micros
     request: Request | None  # None if it could not be rendered then.
     variables: Variables  # Those that the test names.
+    queue_key: str | None = None
 
 
 @define
@@ -115,6 +116,7 @@ class Attempts:
     lost: str | None = None  # The one attempt in doubt, if its worker was lost and may yet report.
     held: bool = False  # It has been held since the last restore.
     details: Value = None  # From the last heartbeat that had any.
+    queue_key: str | None = None  # Rendered with the request.
 
     def without_doubt(self) -> "Attempts":
         """Once a result or a reviewer has said what became of the attempts so far."""
@@ -204,6 +206,7 @@ class Undo:
     question: Question | None = None
     place: str = ""
     secrets: tuple[str, ...] = ()  # In the request, from sensitive outputs that are gone by the time it runs.
+    queue_key: str | None = None
 
 
 @frozen

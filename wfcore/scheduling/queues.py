@@ -10,7 +10,10 @@ _SLICES = 20
 
 @frozen(kw_only=True)
 class QueueState:
-    """At most `concurrency` actions run at once, and at most `rate` begin in any span of length `per`."""
+    """At most `concurrency` actions run at once, and at most `rate` begin in any span of length `per`.
+
+    Each key has a state of its own. That of the queue itself serves the actions without one.
+    """
 
     concurrency: int | None = None
     rate: int | None = None
@@ -18,6 +21,17 @@ class QueueState:
     paused: bool = False
     paused_until: Micros | None = None
     recent: tuple[tuple[Micros, int], ...] = ()  # The latest start of each slice, and how many it had.
+    key: str | None = None  # As it may be shown, if that is known.
+
+    def for_key(self, own: "QueueState | None") -> "QueueState":
+        """The queue's limits, with the key's own pauses and starts."""
+        return evolve(own or QueueState(), concurrency=self.concurrency, rate=self.rate, per=self.per)
+
+    def matters_until(self) -> Micros | None:
+        """From then on, a key with this state is like one never seen. None while it is paused."""
+        if self.paused:
+            return None
+        return max([self.paused_until or 0, *(at + self.per for at, _ in self.recent)])
 
     def allowance(self, running: int, now: Micros) -> int | None:
         """How many may begin now; None for any number."""

@@ -25,11 +25,12 @@ from wfcore.state import Frame, TaskStatus
 from wfcore.tasks import verifying
 from wfcore.tasks.compensate import owe
 from wfcore.tasks.doubts import DoubtingTask, read_inner
+from wfcore.tasks.keys import trace_key
 from wfcore.values import BadValue
 from wfcore.values.times import Micros, delay_of, micros_in, to_timedelta
 
 ACTION = TASK.extended(
-    "timeout? idempotent?=true|false queue? into? sensitive?=true|false",
+    "timeout? idempotent?=true|false queue? queue_key? into? sensitive?=true|false",
     expect=("?", shape("test")),
     verify=("?", shape("test", task=ONE_TASK)),
     undo=("?", shape(task=ONE_TASK)),
@@ -80,7 +81,7 @@ class ActionTask(DoubtingTask, Generic[R]):
 
     def used_on_entry(self) -> Mapping[str, object]:
         own = (each.name for each in fields(type(self)) if each.name not in fields_dict(ActionTask))
-        return {"request": [getattr(self, name) for name in own]}
+        return {"request": [getattr(self, name) for name in own], "queue_key": self.queue_key}
 
     def action_timeout(self) -> Micros:
         return micros_in(self.timeout)
@@ -107,18 +108,22 @@ class ActionTask(DoubtingTask, Generic[R]):
             if check:
                 handlers.give_one_of(flow, check, check.possible_outputs(flow), perhaps=True)
 
+        def render() -> None:
+            self.trace_request(flow)
+            trace_key(flow, self.queue_key, "queue_key")
+
         def ask() -> None:
             """A later attempt sees what an earlier one was refused for, and what its check gave."""
             if self.expect:
                 handlers.give_one_of(flow, self, possible, perhaps=True)
             after_a_check()
-            self.trace_request(flow)
+            render()
             handlers.set_aside(flow, self, possible)
 
         if self.expect or check:
             scope.path(ask)
         else:
-            self.trace_request(flow)
+            render()
         handlers.set_aside(flow, self, possible)
 
         def answered() -> None:
@@ -148,18 +153,29 @@ class ActionTask(DoubtingTask, Generic[R]):
         if frame.carried and frame.attempts and self.only_reads:  # A restart is there to read afresh.
             frame.attempts = evolve(frame.attempts, taken=False)
         place = frame.undo.place if frame.undo else "" if self.is_check else asking.place(run, frame, self.id)
+        queue = (self._guarded(run, frame) or self).queue if self.is_check else self.queue
+        queue_key = frame.attempts.queue_key if queue and frame.attempts else None
+
+        def render(now: datetime) -> R:
+            """A request that is sent again as it was is not rendered, and so keeps its queue's key."""
+            nonlocal queue_key
+            request = self._request(run, frame, now)
+            queue_key = queue and self._queue_key_for(run, frame, now)
+            return request
+
         try:
-            action, number, key, request = asking.ask(run, frame, partial(self._request, run, frame), place)
+            action, number, key, request = asking.ask(run, frame, render, place)
         except ExpressionError as problem:
             self._failed(run, frame, errors.error_from(run, frame, problem))
             return
         if self.check and frame.attempts and not (frame.attempts.question or frame.undo):
             frame.attempts = evolve(frame.attempts, question=self.question(run, frame))
-        queue = self._queue_of_check(run, frame) if self.is_check else self.queue
+        if queue and frame.attempts and frame.attempts.queue_key != queue_key:
+            frame.attempts = evolve(frame.attempts, queue_key=queue_key)
         effect = self.effect((action, self.id, frame.item, number, key, self.timeout, queue), request)
         after_loss = frame.attempts is not None and frame.attempts.follows_lost_worker
-        if self.idempotent or after_loss:
-            effect = evolve(effect, safe=self.idempotent, after_loss=after_loss)
+        if self.idempotent or after_loss or queue_key:
+            effect = evolve(effect, safe=self.idempotent, after_loss=after_loss, queue_key=queue_key)
         run.effects.append(asking.with_details(frame, effect))
         if not (frame.attempts and frame.attempts.postponements):
             run.log(Kind.STARTED, frame)

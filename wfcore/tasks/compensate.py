@@ -69,6 +69,7 @@ def owe(run: Run, done: Frame, undo: DoubtingTask) -> None:
         owed = Undo(run.next_serial(), undo.id, done.item, owners, None, corrections=run.corrections)
         try:
             request = undo.render(run.scopes(done), run.now)
+            owed = evolve(owed, queue_key=undo.render_queue_key(run, done, run.now))
             secrets = outputs.secrets_within(run, done, request) if run.sensitive else ()
             owed = evolve(owed, request=request, question=undo.question(run, done), secrets=secrets)
         except ExpressionError as error:

@@ -1,5 +1,6 @@
 """An action that may have taken effect: its `<verify>`, a repeat after a lost worker, the hold after a restore."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import ClassVar, Literal
 
@@ -8,15 +9,17 @@ from attrs import evolve, frozen
 from wfcore.definition import Task
 from wfcore.effects import UpdateReviewEntry
 from wfcore.events import Failed, Outcome, Succeeded
-from wfcore.expressions import Expression, ExpressionError, Scopes
+from wfcore.expressions import Expression, ExpressionError, Scopes, Template
 from wfcore.history import Kind
-from wfcore.interpreter import entries, errors, timer_runs, withdrawal
+from wfcore.interpreter import entries, errors, outputs, timer_runs, withdrawal
 from wfcore.interpreter.behaviour import ACCEPTED, NOT_CURRENT, Acceptance, task_at
 from wfcore.interpreter.run import Run
 from wfcore.parsing import Element, Reader, reads
 from wfcore.state import NO_ATTEMPTS, Frame, Notes, Phase, Question, Request, TaskError
 from wfcore.tasks import verifying
 from wfcore.tasks.base import TaskType
+from wfcore.tasks.keys import read_key, render_key
+from wfcore.values.keys import as_shown
 from wfcore.values.times import Micros
 
 _MOST_LOSSES_IN_A_ROW = 3
@@ -31,6 +34,12 @@ class Checking(Notes):
 
 def read_idempotent(reader: Reader, element: Element, *, harmless: bool = False) -> bool:
     return reader.flag(element, "idempotent", harmless or reader.idempotent)
+
+
+def _read_queue_key(reader: Reader, element: Element) -> Template | None:
+    if "queue_key" in element.attributes and "queue" not in element.attributes:
+        reader.problem(element, "queue_key needs the attribute 'queue', whose limits it applies to each key")
+    return read_key(reader, element, "queue_key")
 
 
 def read_inner(reader: Reader, holder: Element, role: Literal["verify", "undo"]) -> "DoubtingTask | None":
@@ -55,6 +64,7 @@ class DoubtingTask(TaskType):
     is_undo: bool = False
     idempotent: bool = reads(read_idempotent)
     queue: str | None = reads(Reader.queue)
+    queue_key: Template | None = reads(_read_queue_key)
     found: Expression | None = reads(Reader.child_expression, "verify", "test")
     check: "DoubtingTask | None" = reads(read_inner, "verify")
 
@@ -133,16 +143,40 @@ class DoubtingTask(TaskType):
         run.log(Kind.NOTE, frame, f"Checking whether it took effect: {doubt}")
         run.spawn(frame, check)
 
-    def _queue_of_check(self, run: Run, frame: Frame) -> str | None:
-        """A check that guards a repeat waits where the repeat would, or a pause could make its answer stale."""
+    def render_queue_key(self, run: Run, frame: Frame, now: datetime) -> str | None:
+        """From the variables that the frame has today. Raises `ExpressionError`."""
+        if self.queue_key is None:
+            return None
+        key = render_key(self.queue_key, outputs.seen_by(run, frame), now, "queue_key")
+        # Masking knows a sensitive value only as it is, and not what a filter makes of it.
+        named = {*run.definition.sensitive, *run.sensitive} & {*verifying.names_in(self.queue_key.source)}
+        return as_shown(key, sensitive=bool(named) or run.mask(key, frame) != key)
+
+    def _queue_key_for(self, run: Run, frame: Frame, now: datetime) -> str | None:
+        """An undo and a check have theirs from when their requests were made."""
+        if frame.undo and frame.undo.request is not None:
+            return frame.undo.queue_key
+        if not self.is_check:
+            return self.render_queue_key(run, frame, now)
         sender = run.peek(frame.parent)
+        if guarded := self._guarded(run, frame):
+            return (sender.attempts or NO_ATTEMPTS).queue_key or guarded._queue_key_for(run, sender, now)
+        asked = verifying.question_of(sender)
+        return (asked and asked.queue_key) or self.render_queue_key(run, sender, now)
+
+    def _guarded(self, run: Run, check: Frame) -> "DoubtingTask | None":
+        """A check that guards a repeat waits where the repeat would, or a pause could make its answer stale."""
+        sender = run.peek(check.parent)
         task, guards = task_at(run, sender), sender.noted(Checking).wait is None
-        return self.queue or (task.queue if guards and isinstance(task, DoubtingTask) else None)
+        return task if guards and not self.queue and isinstance(task, DoubtingTask) else None
 
     def question(self, run: Run, frame: Frame) -> Question | None:
         if self.check is None or self.found is None:
             return None
-        return verifying.question(run, frame, self.check.render, self.found)
+        asked = verifying.question(run, frame, self.check.render, self.found)
+        with suppress(ExpressionError):  # The check fails of it, if it is ever needed.
+            asked = evolve(asked, queue_key=self.check.render_queue_key(run, frame, run.now))
+        return asked
 
     def _report_check(self, run: Run, check: Frame, given: list[str] | None) -> None:
         """`given` names the check's outputs; None if it failed."""

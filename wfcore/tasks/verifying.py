@@ -27,7 +27,7 @@ def question(run: Run, frame: Frame, render: Render, test: Expression) -> Questi
 
 def request(run: Run, sender: Frame, render: Render, now: datetime) -> Request:
     """Where the variables are as they were, it is rendered anew, since it may ask about the time up to `now`."""
-    asked, scopes = _question_of(run, sender), outputs.seen_by(run, sender)
+    asked, scopes = question_of(sender), outputs.seen_by(run, sender)
     if (
         asked
         and asked.request is not None
@@ -39,7 +39,7 @@ def request(run: Run, sender: Frame, render: Render, now: datetime) -> Request:
 
 def holds(run: Run, sender: Frame, check: Task, test: Expression, given: Iterable[str]) -> bool:
     """`given` names the outputs that the check has just given. Raises `ExpressionError`."""
-    asked, scopes = _question_of(run, sender), run.scopes(sender)
+    asked, scopes = question_of(sender), run.scopes(sender)
     answer = {name: scopes[0][name] for name in given}
     then = (
         {name: value for name, value in asked.variables.items() if name not in check.outputs} if asked else {}
@@ -47,8 +47,13 @@ def holds(run: Run, sender: Frame, check: Task, test: Expression, given: Iterabl
     return test.holds((answer, then, _named_by(test, run, sender, scopes)), run.now)
 
 
-def _question_of(run: Run, sender: Frame) -> Question | None:
+def question_of(sender: Frame) -> Question | None:
     return sender.undo.question if sender.undo else (sender.attempts or NO_ATTEMPTS).question
+
+
+def names_in(source: str) -> list[str]:
+    """All that may be variables."""
+    return _NAME.findall(source)
 
 
 def _rendered(render: Render, scopes: Scopes, at: Micros) -> Request | None:
@@ -62,5 +67,5 @@ def _named_by(test: Expression, run: Run, frame: Frame, scopes: Scopes) -> Varia
     """The variables that the test may name, without what checks have answered about other requests."""
     owners = ChainMap(*(run.peek(scope or ROOT).output_of or {} for scope in run.scope_ids(frame)))
     answers = {name for name, owner in owners.items() if owner in run.tasks and run.tasks[owner].is_check}
-    names = (name for name in _NAME.findall(test.source) if name not in answers)
+    names = (name for name in names_in(test.source) if name not in answers)
     return {name: scope[name] for name in names for scope in scopes[::-1] if name in scope}

@@ -7,23 +7,20 @@ from attrs import evolve, frozen
 
 from wfcore.checking import declared, types
 from wfcore.checking.flow import Flow
-from wfcore.checking.needs import only
 from wfcore.definition import SignalNames
 from wfcore.effects import Listen, StopListening
-from wfcore.expressions import Expression, ExpressionError, Template, render_text
+from wfcore.expressions import Expression, Template
 from wfcore.history import Kind
 from wfcore.interpreter import outputs, signals
 from wfcore.interpreter.run import Run
 from wfcore.parsing import Element, Reader, reads
 from wfcore.state import Frame, TaskError, TaskStatus
 from wfcore.tasks.deadlines import deadline_at, read_deadline, trace_deadline
+from wfcore.tasks.keys import read_key, render_key, trace_key
 from wfcore.tasks.waiting import WAITING, Waiting, WaitingTask, waiting
 from wfcore.values import Value, Variables
-from wfcore.values.keys import key_text
 from wfcore.values.spelling import is_near_miss
 from wfcore.values.times import Micros, iso_text, to_datetime
-
-_KEY = only("a number, or text that is not empty", types.TEXTS | types.NUMBERS, key_text)
 
 
 @frozen(kw_only=True)
@@ -36,7 +33,7 @@ class WaitTask(WaitingTask):
     length: Template | None = reads(read_deadline, "for")
     until: Expression | None = reads(Reader.expression, "until")
     signal: Template | None = reads(Reader.attribute_template, "signal")
-    key: Template | None = reads(Reader.attribute_template, "key")
+    key: Template | None = reads(read_key, "key")
 
     def check_form(self, element: Element, reader: Reader) -> None:
         super().check_form(element, reader)
@@ -48,8 +45,6 @@ class WaitTask(WaitingTask):
             reader.problem(element, "only a wait for a signal can have a key")
         elif "into" in element.attributes and "signal" not in element.attributes:
             reader.problem(element, "only a wait for a signal has an output to put into a variable")
-        if self.key and self.key.constant is not None:
-            reader.value(element, "key", key_text)
         if self.signal and self.key:
             reader.keyed.add(_names_of(self.signal))
         if self.signal and self.signal.constant == "":
@@ -70,18 +65,16 @@ class WaitTask(WaitingTask):
         trace_deadline(flow, self.length, "for", zoned=bool(self.zone))
         trace_deadline(flow, self.until, "until", zoned=bool(self.zone))
         flow.value(self.signal)
-        if self.key and self.key.lone:
-            flow.require(self.key, _KEY, "key")
-        else:
-            flow.value(self.key, refuses_null=True)
+        trace_key(flow, self.key, "key")
         payload = _payload_type(flow, self.signal) if self.signal else types.NULL
         self.trace_waiting(flow, {"payload": payload}, gives=self.signal is not None)
 
     def enter(self, run: Run, frame: Frame) -> None:
         closing = waiting(frame).closing  # After an error, what had already come is not lost.
         if self.signal:
-            name, expires = self.signal.text(outputs.seen_by(run, frame), run.now), self.expiry(run, frame)
-            key, place = _key_of(self.key, run, frame) if self.key else None, run.next_serial()
+            scopes = outputs.seen_by(run, frame)
+            name, expires = self.signal.text(scopes, run.now), self.expiry(run, frame)
+            key, place = render_key(self.key, scopes, run.now, "key") if self.key else None, run.next_serial()
             frame.notes, frame.due = Waiting(expires, (name, place), key=key), expires
             run.log(
                 Kind.STARTED, frame, f"Waiting for the signal {name}{f' with the key {key}' if key else ''}"
@@ -133,14 +126,6 @@ class WaitTask(WaitingTask):
             outputs.give_own(run, frame, {"payload": closing["payload"]})
             frame.last_step = run.label(frame)
         run.succeed(frame, message or "The wait is over")
-
-
-def _key_of(key: Template, run: Run, frame: Frame) -> str:
-    scopes = outputs.seen_by(run, frame)
-    try:
-        return key_text(key.evaluate(scopes, run.now) if key.lone else render_text(key, scopes, run.now))
-    except ValueError as error:
-        raise ExpressionError(f"key: {error}") from None
 
 
 def _listen(run: Run, frame: Frame, name: str, place: int) -> None:
