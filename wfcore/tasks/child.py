@@ -72,7 +72,8 @@ class ChildTask(StartTask):
         return "waits"
 
     def used_on_entry(self) -> Mapping[str, object]:
-        return {"request": [self.workflow, self.ref, self.params], "timeout": self.time_allowed}
+        request = [self.workflow, self.ref, self.params]
+        return {"request": request, "timeout": self.time_allowed, "queue_key": self.queue_key}
 
     def possible_outputs(self, flow: Flow) -> list[Outputs]:
         if self.is_check:
