@@ -7,7 +7,7 @@ from wfcore_adapters.engine.calls.base import Page
 from wfcore_adapters.engine.calls.instances import Instance
 from wfcore_adapters.engine.calls.messages import ExpiredMessage
 from wfcore_adapters.engine.calls.overview import Overview, WorkerInfo
-from wfcore_adapters.engine.calls.queues import QueueInfo
+from wfcore_adapters.engine.calls.queues import QueueInfo, QueueKeyInfo
 from wfcore_adapters.engine.calls.review_lists import Disturbance, ReviewCounts
 from wfcore_adapters.engine.calls.timers import TimerInfo
 from wfcore_adapters.engine.calls.upkeep import Migration
@@ -21,6 +21,7 @@ from wfcore_adapters.stores.port import Connection, Store
 __all__ = [
     "ConfigurationError", "Connection", "DeadLetter", "Disturbance", "Done", "Engine", "EntryStatus",
     "ExpiredMessage", "Fail", "HumanTask", "Instance", "InvalidInput", "LogLine", "Migration", "NotFound",
-    "Notice", "Overview", "Page", "Postpone", "Queue", "QueueInfo", "Refused", "Resolution", "ReviewCounts",
-    "ReviewEntry", "Step", "Store", "StoreError", "TimerInfo", "WfcoreError", "WorkerInfo",
+    "Notice", "Overview", "Page", "Postpone", "Queue", "QueueInfo", "QueueKeyInfo", "Refused",
+    "Resolution", "ReviewCounts", "ReviewEntry", "Step", "Store", "StoreError", "TimerInfo", "WfcoreError",
+    "WorkerInfo",
 ]  # fmt: skip

@@ -150,6 +150,21 @@ def test_a_paused_queue_holds_run_up_until_it_is_resumed(cli, monkeypatch):
         assert cli.json("cron-resume")["steps"] == len(erp.requests) == 1
 
 
+def test_one_key_of_a_queue_is_paused_listed_and_resumed(cli, monkeypatch):
+    flow = cli.flow(HOOK.replace('queue="erp"', 'queue="erp" queue_key="acme"'))
+    with ScriptedHttp() as erp:
+        monkeypatch.setenv("ERP_URL", erp.url)
+        assert "No action has it" in cli("queues", "pause", "erp", "--key", "acme").stdout
+        assert "wfcore queues keys erp" in cli("run", flow, status=1).stdout
+        assert cli.json("queues", "keys", "erp") == [
+            {"key": "acme", "paused": True, "paused_until": None, "waiting": 1, "running": 0}
+        ]
+        assert cli.json("queues", "keys", "erp", "--key", "other") == []
+        assert "no action and no pause" in cli.fails("queues", "resume", "erp", "--key", "other")
+        cli("queues", "resume", "erp", "--key", "acme")
+        assert cli.json("cron-resume")["steps"] == len(erp.requests) == 1
+
+
 def test_an_app_brings_its_handlers_and_workflows(cli):
     flow = cli.flow('<task type="call" id="c" handler="charge"/>')
     app = cli.app("@engine.handler\ndef charge(): return {'total': 12}", workflows=[flow])

@@ -14,7 +14,9 @@ from wfcore.hosting import listening
 from wfcore.review import ReviewEntry
 from wfcore.state import Phase
 from wfcore.tasks.waiting import waiting
-from wfcore_adapters.engine.repository.jobs import NOTICE_PREFIX
+from wfcore.values.times import SECOND
+from wfcore_adapters.engine.repository.jobs import NOTICE_PREFIX, action_of
+from wfcore_adapters.engine.repository.lanes import queue_key_of
 from wfcore_adapters.engine.repository.messages import content_of
 from wfcore_adapters.stores.port import Delete, Insert, Is
 from wfcore_adapters.stores.tables import (
@@ -27,6 +29,8 @@ from wfcore_adapters.stores.tables import (
     LISTENERS,
     MESSAGES,
     PARTS,
+    QUEUE_KEYS,
+    TICKETS,
 )
 
 # Decoding a state costs as much as a step, and rows that disagree with it tend to stay that way.
@@ -53,6 +57,7 @@ class Audit:
         self._owed_notices = set()
         self._logged = defaultdict(str)
         self._held = set()
+        self._skew, self._starts = dice.skew, defaultdict(list)
         self._timer_runs = []
 
     def state_of(self, instance_id):
@@ -102,6 +107,8 @@ class Audit:
             self._check_marks()
         if claims:
             self._check_queues()
+        if any(change.table in (JOBS, TICKETS, QUEUE_KEYS) for change in changes):
+            self._check_tickets()
         if touched and self._dice.chance(_SHARE_OF_COMMITS_COMPARED):
             for row in self._rows(INSTANCES, Is("id", "in", touched)):
                 self._check_rows_agree(row)
@@ -141,17 +148,37 @@ class Audit:
                 require(apart or wait.unmatched, f"{wait.instance_id} waits for a message that is there")
 
     def _check_queues(self):
+        """The limits hold for each key, and for the actions without one."""
+        dice, jobs = self._dice, self._rows(JOBS, Is("worker", ">", ""))
         held = {
-            (job.queue, job.instance_id, job.id)
-            for job in self._rows(JOBS, Is("worker", ">", ""))
-            if job.queue
+            (job.queue, queue_key_of(action_of(job)), job.instance_id, job.id) for job in jobs if job.queue
         }
-        for queue, *_ in held - self._held:
-            require(queue not in self.paused_queues, f"an action of the paused queue {queue} begins")
-            self._dice.counts["seen: claim in a named queue"] += 1
+        if dice.skew != self._skew:  # A rate is by the clock.
+            self._skew, self._starts = dice.skew, defaultdict(list)
+        for queue, key, *_ in sorted(held - self._held, key=str):
+            is_paused = self.paused_queues & {(queue, None), (queue, key)}
+            require(not is_paused, f"an action of the paused queue {queue} begins, with the key {key}")
+            dice.counts["seen: claim with a key" if key else "seen: claim in a named queue"] += 1
+            if rate := QUEUES[queue].get("rate"):
+                self._starts[queue, key].append(dice.time)
+                recent = sum(
+                    at + QUEUES[queue]["per"] * SECOND > dice.time for at in self._starts[queue, key]
+                )
+                require(
+                    recent <= rate, f"{queue} begins {recent} too soon after each other, with the key {key}"
+                )
         self._held = held
-        for queue, running in Counter(queue for queue, *_ in held).items():
-            require(running <= QUEUES[queue].get("concurrency", running), f"{queue} runs {running} at once")
+        for (queue, key), running in Counter(each[:2] for each in held).items():
+            most = QUEUES[queue].get("concurrency", running)
+            require(running <= most, f"{queue} runs {running} at once, with the key {key}")
+
+    def _check_tickets(self):
+        lines = {ticket.line for ticket in self._rows(TICKETS)}
+        for job in self._rows(JOBS, Is("line", ">", "")):
+            # People note their command only after its commit.
+            states = self._rows(QUEUE_KEYS, Is("queue", "=", job.queue), Is("queue_key", "=", job.queue_key))
+            is_paused = any(each.expires_at is None for each in states)
+            require(job.line in lines or is_paused, f"{job.id} of {job.instance_id} waits without a ticket")
 
     def _check_rows_agree(self, row):
         state, own = self._state(row), Is("instance_id", "=", row.id)
@@ -212,6 +239,7 @@ class Audit:
             awaited = {frame.signal[0] for _, frame in state.frames.items() if frame.signal}
             require(not kept & awaited, f"{state.id} waits for a signal that it has")
         self._check_messages()
+        require(all(each.opens_at for each in self._rows(TICKETS)), "a ticket is left without work")
         entries = [entry_of(row) for row in self._rows(ENTRIES) if row.open_position]
         known = {self._world.duty(e.instance_id, e.effect_id, e.task) for e in entries if e.unknown}
         for duty in self._world.doubts():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 import wfcore
-from support.random_workflows import CHILD, RandomWorkflow, random_workflow
+from support.random_workflows import CHILD, QUEUE_KEYS, RandomWorkflow, random_workflow
 from support.xml_tasks import set_var
 
 QUEUES = {"narrow": {"concurrency": 1}, "slow": {"rate": 2, "per": 10}}
@@ -38,9 +38,11 @@ def _flow(number):
         pass
     root = ElementTree.fromstring(written.xml)
     tasks = root.findall(".//task")
-    for task in tasks:
+    for place, task in enumerate(tasks):
         if task.get("type") in ("call", "webhook", "email", "start") and rng.random() < 0.2:
             task.set("queue", rng.choice(list(QUEUES)))
+        if task.get("type") in ("call", "webhook") and number % 5 == 1:  # Here tenants crowd a queue.
+            task.attrib |= {"queue": list(QUEUES)[number % 2], "queue_key": QUEUE_KEYS[place % 2]}
     if written.timer and rng.random() < 0.5:
         root.find("timer").attrib |= {"cron": "*/2 * * * *", "catch_up": rng.choice(["once", "none"])}
     if number % 8 == 3:  # Few runs get as far as a keyed wait by themselves.

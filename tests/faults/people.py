@@ -7,6 +7,7 @@ from support.random_workflows import COMPLETION, CORRECTION, KEYS, REQUESTER
 from wfcore import Status
 from wfcore.hosting import listening
 from wfcore.problems import Refused
+from wfcore.values.keys import identity
 from wfcore_adapters.engine.repository.worklist import task_in
 from wfcore_adapters.errors import NotFound
 from wfcore_adapters.stores.port import Is
@@ -180,20 +181,21 @@ class People:
         self._do("wake", "the timer", lambda engine: engine.timers.wake("random", actor="user:timer"))
 
     def _pause_or_resume(self):
-        queue = self._dice.choice(list(QUEUES))
-        if queue in self._audit.paused_queues:
-            self._resume(queue)
-        elif self._do("pause", queue, lambda engine: engine.queues.pause(queue)):
-            self._audit.paused_queues.add(queue)
+        dice, paused = self._dice, self._audit.paused_queues
+        queue, key = dice.choice(list(QUEUES)), dice.choice([None, *KEYS])
+        if paused and dice.chance(0.5):
+            self._resume(*dice.choice(sorted(paused, key=str)))
+        elif self._do("pause", (queue, key), lambda engine: engine.queues.pause(queue, key=key)):
+            paused.add((queue, key and identity(key)))
 
-    def _resume(self, queue):
-        if self._do("resume", queue, lambda engine: engine.queues.resume(queue)):
-            self._audit.paused_queues.remove(queue)
+    def _resume(self, queue, key):
+        if self._do("resume", (queue, key), lambda engine: engine.queues.resume(queue, key=key)):
+            self._audit.paused_queues.remove((queue, key))
 
     def make_way(self):
         """Lets all that has started come to rest."""
-        for queue in sorted(self._audit.paused_queues):
-            self._resume(queue)
+        for queue, key in sorted(self._audit.paused_queues, key=str):
+            self._resume(queue, key)
         if self._run.flow.written.timer:
             self._do("pause", "the timer", lambda engine: engine.timers.pause("random"))
 

@@ -1,5 +1,6 @@
 """The checks can fail: each of these bugs, put into the engine or the core, is found."""
 
+from collections import Counter
 from importlib import import_module
 
 import pytest
@@ -10,11 +11,13 @@ from wfcore import Begun, UpdateReviewEntry
 from wfcore.history import Kind
 from wfcore.interpreter import asking, decisions, entries, errors
 from wfcore.interpreter.behaviour import ACCEPTED
+from wfcore.scheduling import QueueState
 from wfcore.tasks.action import ActionTask
 from wfcore.tasks.compensate import CompensateTask
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.runtime.runtime import StoreFailed
 from wfcore_adapters.engine.worker import notices, outcomes
+from wfcore_adapters.engine.worker.backlog import Backlog
 from wfcore_adapters.engine.worker.coordinator import Coordinator
 from wfcore_adapters.engine.worker.matching import Matching
 
@@ -127,6 +130,19 @@ def locked_instance_counts_as_matched(patch):
     patch(Matching, "_settle", lambda self, topic: settle(self, topic) or True)
 
 
+def running_actions_of_a_key_not_counted(patch):
+    count = Repository.count_running
+    patch(Repository, "count_running", lambda self, queue: Counter({None: count(self, queue)[None]}))
+
+
+def starts_of_a_key_forgotten_early(patch):
+    patch(QueueState, "matters_until", lambda self: None if self.paused else self.paused_until or 0)
+
+
+def key_with_locked_jobs_loses_its_ticket(patch):
+    patch(Backlog, "emptied", lambda self, keys: self._read_to_the_end)
+
+
 @pytest.mark.parametrize(
     ("plant", "symptom"),
     [
@@ -146,6 +162,9 @@ def locked_instance_counts_as_matched(patch):
         (notice_dropped_when_its_subscriber_fails, "notices never arrived"),
         (message_left_after_it_was_taken, "is taken twice"),
         (locked_instance_counts_as_matched, "waits for a message that is there"),
+        (running_actions_of_a_key_not_counted, "at once, with the key #"),
+        (starts_of_a_key_forgotten_early, "after each other, with the key #"),
+        (key_with_locked_jobs_loses_its_ticket, "waits without a ticket"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -82,7 +82,8 @@ class World:
         return deed
 
     def _check_key(self, action, duty, name):
-        key, request = action.idempotency_key, repr(evolve(action, id="", attempt=0, after_loss=False))
+        key = action.idempotency_key
+        request = repr(evolve(action, id="", attempt=0, after_loss=False, queue_key=None))
         require(
             self._requests.setdefault(key, request) == request, f"one key of {name} goes with two requests"
         )

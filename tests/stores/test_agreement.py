@@ -14,7 +14,7 @@ texts = st.sampled_from(["", "a", "b"])
 optional = st.none() | texts
 numbers = st.integers(-1, 2)
 jobs = st.lists(
-    st.builds(JobRow, texts, texts, optional, numbers, optional, optional, texts, texts),
+    st.builds(JobRow, texts, texts, optional, numbers, optional, optional, texts, texts, optional, optional),
     unique_by=lambda job: job[:2],
 )
 changes = st.one_of(

@@ -256,6 +256,7 @@ class RandomRun:
             if (frame_of(effect.id), effect.task) in self.doubts:
                 assert self.flow.actions[effect.task].may_retry, f"{effect.label} is repeated blindly"
             assert self.keys.setdefault(effect.idempotency_key, effect.label) == effect.label
+            assert effect.queue_key is None or (effect.queue and SECRET not in effect.queue_key)
             self.queued[effect.id] = self.asked[effect.id] = effect
         elif isinstance(effect, wfcore.DropAction):
             if effect.id in self.begun:

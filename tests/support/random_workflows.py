@@ -20,6 +20,7 @@ COMPLETION = ("approve", {"amount": 3})
 REQUESTER = "user:requester"
 """Whom human tasks exclude, if anyone."""
 KEYS = ("7", SECRET)
+QUEUE_KEYS = ("{{ 7 }}", "{{ token }}", "t{{ total }}")
 
 _SIGNALS = ("paid", "shipped")
 _NEEDS_CORRECTION = "[1][0 if fixed else now | length]"  # The checker cannot tell that it fails.
@@ -183,6 +184,8 @@ class _Writer:
         self.actions[id] = ActionFacts(role, idempotent, check, place.recurs, place.retried, expects)
         own = {"call": {"handler": "act"}, "start": {"workflow": "child"}}.get(kind, {})
         content += tag("expect", test="ok") if expects else ""
+        if self.count % 5 == 0:
+            own |= {"queue": "narrow", "queue_key": QUEUE_KEYS[self.count // 5 % len(QUEUE_KEYS)]}
         return task(
             kind,
             id,

@@ -99,6 +99,9 @@ def _obstacle(engine: Engine, instance: Instance) -> str | None:
     paused = [queue.name for queue in engine.queues.list() if queue.paused and queue.waiting]
     if paused and instance.resume_at is None:
         return f"Actions wait in a paused queue: wfcore queues resume {paused[0]}"
+    for name in sorted(instance.definition.queues) if instance.resume_at is None else ():
+        if any(key.paused and key.waiting for key in engine.queues.keys(name)):
+            return f"Actions wait under a paused key: wfcore queues keys {name}"
     return None
 
 

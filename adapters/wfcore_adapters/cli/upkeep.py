@@ -4,15 +4,19 @@ import attrs
 import click
 
 from wfcore.problems import counted, did_you_mean
-from wfcore_adapters.cli.arguments import DURATION, actor_option, dry_run_option, limit_option
+from wfcore_adapters.cli.arguments import COUNT, DURATION, actor_option, dry_run_option, limit_option
 from wfcore_adapters.cli.base import Command, ListingGroup
 from wfcore_adapters.cli.engines import has_app, open_engine
 from wfcore_adapters.cli.output import cell, listing, report
+from wfcore_adapters.engine.calls.queues import Queues
 from wfcore_adapters.engine.calls.timers import TimerInfo
 from wfcore_adapters.errors import NotFound
 
 _workflow_argument = click.argument("workflow")
 _queue_argument = click.argument("name")
+_key_option = click.option(
+    "--key", metavar="KEY", help="Only this queue_key, or the one with this fingerprint."
+)
 _letter_argument = click.argument("letter_id", metavar="ID")
 
 
@@ -57,7 +61,7 @@ def _report_timer(timer: TimerInfo) -> None:
 
 @click.group(cls=ListingGroup)
 def queues() -> None:
-    """List, pause and resume named queues."""
+    """List, pause and resume named queues and their keys."""
 
 
 @queues.command("list")
@@ -67,25 +71,50 @@ def list_queues() -> None:
     listing(open_engine().queues.list(), columns, "No queues.")
 
 
+@queues.command("keys")
+@_queue_argument
+@_key_option
+@click.option("--limit", type=COUNT, default=100, show_default=True, metavar="N", help="At most this many.")
+def list_keys(name: str, key: str | None, limit: int) -> None:
+    """List a queue's keys: the paused first, then by their backlog."""
+    found = _queues_with(name).keys(name, key=key, limit=limit)
+    listing(found, "key waiting running paused paused_until", "No key has an action or a pause.")
+
+
 @queues.command("pause")
 @_queue_argument
-def pause_queue(name: str) -> None:
-    """Begin no further action of a queue."""
+@_key_option
+def pause_queue(name: str, key: str | None) -> None:
+    """Begin no further action of a queue, or of one of its keys."""
     named = open_engine(create=True).queues
-    remark = "" if any(each.name == name for each in named.list()) else " No action is waiting in it."
-    named.pause(name)
-    report({"name": name, "paused": True}, f"Paused the queue {name}.{remark}")
+    is_known = any(each.name == name for each in named.list()) if key is None else named.keys(name, key=key)
+    named.pause(name, key=key)
+    remark = "" if is_known else " No action is waiting in it." if key is None else " No action has it."
+    report({"name": name, "paused": True}, f"Paused {_subject(name, key)}.{remark}")
 
 
 @queues.command("resume")
 @_queue_argument
-def resume_queue(name: str) -> None:
+@_key_option
+def resume_queue(name: str, key: str | None) -> None:
     """End a pause, also one from Retry-After."""
+    named = _queues_with(name)
+    if key is not None and not named.keys(name, key=key):
+        raise NotFound(f"that key has no action and no pause; see: wfcore queues keys {name}")
+    named.resume(name, key=key)
+    report({"name": name, "paused": False}, f"Resumed {_subject(name, key)}.")
+
+
+def _queues_with(name: str) -> Queues:
     named = open_engine().queues
     if name not in (known := [each.name for each in named.list()]):
         raise NotFound(f"there is no queue {name!r:.80}{did_you_mean(name, known)}")
-    named.resume(name)
-    report({"name": name, "paused": False}, f"Resumed the queue {name}.")
+    return named
+
+
+def _subject(name: str, key: str | None) -> str:
+    """It does not repeat the key, which may be sensitive."""
+    return f"the queue {name}" if key is None else f"that key of the queue {name}"
 
 
 @click.group("dead-letters", cls=ListingGroup)

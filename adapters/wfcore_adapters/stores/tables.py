@@ -76,6 +76,8 @@ class JobRow(NamedTuple):
     queue: str | None
     body: str
     id: str
+    queue_key: str | None = None  # Its fingerprint.
+    line: str | None = None  # While it waits with a key: the digest of its lane and that key.
 
     @property
     def key(self) -> tuple[str, str]:
@@ -94,6 +96,26 @@ class WorkerRow(NamedTuple):
 class QueueRow(NamedTuple):
     name: str
     body: str
+
+
+class QueueKeyRow(NamedTuple):
+    """The pauses and recent starts of one key of a queue, for as long as it has any."""
+
+    id: str
+    queue: str
+    queue_key: str
+    expires_at: int | None
+    body: str
+
+
+class TicketRow(NamedTuple):
+    """A key's place in a lane. A line with jobs has at least one, unless its key is paused."""
+
+    line: str
+    position: str  # Sorts by whose turn comes first.
+    lane: str
+    queue_key: str
+    opens_at: int  # 0 unless a rate or a `Retry-After` holds the key back.
 
 
 class EntryRow(NamedTuple):
@@ -173,7 +195,9 @@ class DeadLetterRow(NamedTuple):
 InstanceColumn: TypeAlias = Literal[
     "id", "workflow", "version", "ref", "status", "wake_at", "created_at", "updated_at", "revision", "origin", "head"
 ]  # fmt: skip
-JobColumn: TypeAlias = Literal["instance_id", "slot", "lane", "ready_at", "worker", "queue", "body", "id"]
+JobColumn: TypeAlias = Literal[
+    "instance_id", "slot", "lane", "ready_at", "worker", "queue", "body", "id", "queue_key", "line"
+]
 EntryColumn: TypeAlias = Literal[
     "id", "instance_id", "task", "status", "position", "open_position", "disturbance", "owner", "deputy",
     "assignee", "overdue", "due_at", "body",
@@ -211,12 +235,18 @@ LABELS: Table[LabelRow, Literal["label", "instance_id"]] = Table(
     "labels", LabelRow, ("label", "instance_id"), (("instance_id",),)
 )
 JOBS: Table[JobRow, JobColumn] = Table(
-    "jobs", JobRow, ("instance_id", "slot"), (("lane", "ready_at"), ("worker", "queue"))
+    "jobs", JobRow, ("instance_id", "slot"), (("lane", "ready_at"), ("worker", "queue"), ("line", "ready_at"))
 )
 WORKERS: Table[WorkerRow, Literal["id", "seen_at", "expires_at", "round", "kind"]] = Table(
     "workers", WorkerRow, ("id",)
 )
 QUEUES: Table[QueueRow, Literal["name", "body"]] = Table("queues", QueueRow, ("name",))
+QUEUE_KEYS: Table[QueueKeyRow, Literal["id", "queue", "queue_key", "expires_at", "body"]] = Table(
+    "queue_keys", QueueKeyRow, ("id",), (("queue", "expires_at"),)
+)
+TICKETS: Table[TicketRow, Literal["line", "position", "lane", "queue_key", "opens_at"]] = Table(
+    "tickets", TicketRow, ("line", "position"), (("lane", "position"),)
+)
 ENTRIES: Table[EntryRow, EntryColumn] = Table(
     "entries",
     EntryRow,
@@ -254,5 +284,5 @@ DEAD_LETTERS: Table[DeadLetterRow, Literal["id", "instance_id", "created_at", "b
 
 TABLES: tuple[AnyTable, ...] = (
     DEFINITIONS, WORKFLOWS, INSTANCES, PARTS, HISTORY, START_KEYS, LABELS, JOBS, WORKERS, QUEUES, ENTRIES,
-    HUMAN_TASKS, LISTENERS, MESSAGES, TIMERS, SUBSCRIPTIONS, DEAD_LETTERS,
+    HUMAN_TASKS, LISTENERS, MESSAGES, TIMERS, SUBSCRIPTIONS, DEAD_LETTERS, QUEUE_KEYS, TICKETS,
 )  # fmt: skip

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from wfcore import Limits, WfcoreError
 from wfcore.values import BadValue, Value, Variables, to_value, to_variables
+from wfcore.values.keys import key_text
 from wfcore.values.records import Named
 from wfcore.values.times import Micros, parse_duration
 from wfcore_adapters.engine.repository.base import is_storable
@@ -59,6 +60,13 @@ def one_more(limit: int | None, after: str | None) -> int | None:
     if after is not None and not is_storable(after):
         raise InvalidInput("after must be the `next` of an earlier page")
     return None if limit is None else whole_number(limit, "limit", 1) + 1
+
+
+def key(value: object, limits: Limits) -> str:
+    try:
+        return key_text(data(value, "key", limits))
+    except ValueError as problem:
+        raise InvalidInput(str(problem)) from None
 
 
 def actor(name: str | None) -> str | None:

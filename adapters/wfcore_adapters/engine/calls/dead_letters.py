@@ -145,7 +145,10 @@ def _requeue_instance(commit: Commit, letter: DeadLetter, actor: str | None) -> 
             commit.add_late_result(live, label_of(live.definition, before, kept.outcome.id), kept.outcome)
     for job in waiting.values():
         try:
-            repo.move_jobs([job.key], lane_of(action_of(job), job.instance_id, wide=False))
+            lane = lane_of(action_of(job), job.instance_id, wide=False)
+            repo.move_jobs([job.key], lane, job.queue_key)
+            if job.queue_key:
+                commit.outbox.give_turns([(lane, job.queue_key)])
         except Unprocessable:
             commit.step(live, [GivenBack(job.id, _ASK_ANEW)])
             commit.outbox.finish_job(job.key)

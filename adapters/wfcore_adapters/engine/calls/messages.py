@@ -5,14 +5,12 @@ from datetime import datetime
 from attrs import frozen
 
 from wfcore.hosting import DEFAULT_KEEP, shown_key
-from wfcore.values.keys import key_text
 from wfcore.values.times import Duration, to_datetime
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Page
 from wfcore_adapters.engine.repository.messages import Content, content_of
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name
-from wfcore_adapters.errors import InvalidInput
 from wfcore_adapters.stores.port import Connection
 
 _DAMAGED = Content("(damaged)", "")
@@ -53,10 +51,7 @@ class Messages(Calls):
 
         checked_name(arguments.text(name, "a message's name"), "a message's name", "payment")
         limits, length = self._runtime.limits, arguments.duration(keep, "keep")
-        try:
-            text = key_text(arguments.data(key, "key", limits))
-        except ValueError as problem:
-            raise InvalidInput(str(problem)) from None
+        text = arguments.key(key, limits)
         known_as = checked_name(None if id is None else str(id), "a message's id", "payment:17")
         content = Content(
             name, text, arguments.data(payload, "payload", limits), known_as, arguments.actor(actor)

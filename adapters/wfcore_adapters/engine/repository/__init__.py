@@ -4,6 +4,7 @@ from wfcore_adapters.engine.repository.controls import ControlQueries
 from wfcore_adapters.engine.repository.instances import InstanceQueries
 from wfcore_adapters.engine.repository.jobs import JobQueries
 from wfcore_adapters.engine.repository.messages import MessageQueries
+from wfcore_adapters.engine.repository.tickets import TicketQueries
 from wfcore_adapters.engine.repository.worklist import WorklistQueries
 from wfcore_adapters.stores.tables import (
     EntryRow,
@@ -22,5 +23,5 @@ __all__ = [
 ]  # fmt: skip
 
 
-class Repository(InstanceQueries, JobQueries, WorklistQueries, MessageQueries, ControlQueries):
+class Repository(InstanceQueries, JobQueries, TicketQueries, WorklistQueries, MessageQueries, ControlQueries):
     """Within one transaction. A write is sent at once, though the store may hold it back until the commit."""

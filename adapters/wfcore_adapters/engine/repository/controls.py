@@ -1,7 +1,7 @@
 """What steers an installation: definitions, timers, queues, subscriptions and dead letters."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from attrs import frozen
@@ -10,17 +10,19 @@ from wfcore import Definition, KeptOutcome
 from wfcore.codec import dump_record
 from wfcore.scheduling import QueueState, Schedule
 from wfcore.values.times import Micros, to_datetime, to_micros
-from wfcore_adapters.engine.repository.base import Queries, readable
+from wfcore_adapters.engine.repository.base import Queries, digest, readable
 from wfcore_adapters.stores.port import Is, Lock
 from wfcore_adapters.stores.tables import (
     DEAD_LETTERS,
     DEFINITIONS,
+    QUEUE_KEYS,
     QUEUES,
     SUBSCRIPTIONS,
     TIMERS,
     WORKFLOWS,
     DeadLetterRow,
     DefinitionRow,
+    QueueKeyRow,
     QueueRow,
     SubscriptionRow,
     TimerRow,
@@ -29,6 +31,7 @@ from wfcore_adapters.stores.tables import (
 
 DAMAGED_QUEUE = QueueState(paused=True)
 """Stands for a queue that cannot be read. It is paused, since its limits are unknown."""
+_MOST_KEYS_FORGOTTEN = 64  # Beyond as many as are written.
 
 
 @frozen(kw_only=True)
@@ -128,6 +131,29 @@ class ControlQueries(Queries):
     def put_queue(self, name: str, queue: QueueState) -> None:
         self._in(QUEUES).put([QueueRow(name, dump_record(queue))])
 
+    # The keys of a queue, by their fingerprints. Its lock guards them.
+
+    def queue_keys(self, name: str, keys: Iterable[str] | None = None) -> dict[str, QueueState]:
+        """Those that have a state; with `keys`, only of these."""
+        if keys is None:
+            rows = self._in(QUEUE_KEYS).find(Is("queue", "=", name))
+        else:
+            rows = self._tx.get(QUEUE_KEYS, [digest(name, key) for key in keys])
+        return {row.queue_key: _queue_in(row) for row in rows}
+
+    def put_queue_keys(self, name: str, states: Mapping[str, QueueState], now: Micros) -> None:
+        """Also forgets keys whose states no longer matter, faster than new ones can come."""
+        table = self._in(QUEUE_KEYS)
+        table.put(
+            [
+                QueueKeyRow(digest(name, key), name, key, state.matters_until(), dump_record(state))
+                for key, state in states.items()
+            ]
+        )
+        most = len(states) + _MOST_KEYS_FORGOTTEN
+        old = table.find(Is("queue", "=", name), Is("expires_at", "<=", now), order="expires_at", limit=most)
+        table.delete("id", [row.id for row in old])
+
     # Subscriptions
 
     def subscriptions(self) -> set[str]:
@@ -167,7 +193,7 @@ def _schedules(rows: Iterable[TimerRow]) -> dict[str, Schedule | None]:
     return {row.workflow: readable(row.body, Schedule) for row in rows}
 
 
-def _queue_in(row: QueueRow) -> QueueState:
+def _queue_in(row: QueueRow | QueueKeyRow) -> QueueState:
     return readable(row.body, QueueState) or DAMAGED_QUEUE
 
 

@@ -1,5 +1,6 @@
 """Jobs, and the workers that hold them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
@@ -8,7 +9,7 @@ from wfcore.codec import dump_record
 from wfcore.hosting import Notice
 from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository.base import Queries
-from wfcore_adapters.engine.repository.lanes import Risk, notice_lane
+from wfcore_adapters.engine.repository.lanes import Risk, line_of, notice_lane
 from wfcore_adapters.errors import Unprocessable
 from wfcore_adapters.stores.port import Delete, Is, Lock
 from wfcore_adapters.stores.tables import JOBS, WORKERS, JobColumn, JobRow, WorkerRow
@@ -42,18 +43,19 @@ class JobChanges:
         self.finished: set[JobKey] = set()
         self.vacated: dict[tuple[str, str], JobKey] = {}  # The slots that the worker holds and is done with.
         self.new: dict[JobKey, JobRow] = {}
-        self.claimed: dict[JobKey, tuple[str, str, None, str]] = {}
+        self.claimed: dict[JobKey, tuple[str, str, None, None, str]] = {}
         self.carried_on: dict[JobKey, tuple[str, str, str]] = {}
         self._time = time
 
-    def wait(self, key: JobKey, lane: str, queue: str | None, body: str) -> None:
-        self.new[key] = JobRow(*_slot(key), lane, self._time, None, queue, body, key[1])
+    def wait(self, key: JobKey, lane: str, queue: str | None, body: str, queue_key: str | None) -> None:
+        line = line_of(lane, queue_key)
+        self.new[key] = JobRow(*_slot(key), lane, self._time, None, queue, body, key[1], queue_key, line)
 
     def claim(self, key: JobKey, worker: str, *, is_new: bool) -> None:
         """A job claimed as it is asked for needs no body: if its worker is lost, the core asks anew."""
         slot = _slot(key)
         if not is_new:
-            self.claimed[key] = (*slot, None, worker)
+            self.claimed[key] = (*slot, None, None, worker)
         elif slot in self.vacated:
             self.carried_on[key] = (*slot, key[1])
         else:
@@ -77,11 +79,28 @@ class JobQueries(Queries):
         ready: list[Is[JobColumn]] = [] if ready_by is None else [Is("ready_at", "<=", ready_by)]
         return self._in(JOBS).find(Is("lane", "=", lane), *ready, order="ready_at", limit=limit, lock=lock)
 
-    def count_waiting(self, lane: str) -> int:
-        return sum(self._in(JOBS).count(Is("lane", "=", lane)).values())
+    def waiting_under(self, lane: str, queue_key: str | None, limit: int, lock: Lock) -> list[JobRow]:
+        """The same for one key, or for a lane that has none."""
+        if (line := line_of(lane, queue_key)) is None:
+            return self.waiting_jobs(lane, limit, lock)
+        return self._in(JOBS).find(Is("line", "=", line), order="ready_at", limit=limit, lock=lock)
 
-    def count_running(self, queue: str) -> int:
-        return sum(self._in(JOBS).count(Is("worker", ">", ""), Is("queue", "=", queue)).values())
+    def count_waiting(self, lane: str, keys: Collection[str] | None = None) -> Counter[str | None]:
+        """By key; with `keys`, only theirs."""
+        if keys is None:
+            return self._count_by_key(Is("lane", "=", lane))
+        return self._count_by_key(Is("line", "in", [line_of(lane, key) for key in keys]))
+
+    def count_running(self, queue: str) -> Counter[str | None]:
+        """By key."""
+        return self._count_by_key(Is("worker", ">", ""), Is("queue", "=", queue))
+
+    def running_jobs(self, queue: str) -> list[JobRow]:
+        return self._in(JOBS).find(Is("worker", ">", ""), Is("queue", "=", queue))
+
+    def _count_by_key(self, *where: Is[JobColumn]) -> Counter[str | None]:
+        counts = self._in(JOBS).count(*where, by=["queue_key"])
+        return Counter({str(key) if key else None: count for (key,), count in counts.items()})
 
     def jobs_of(self, instance_id: str) -> list[JobRow]:
         return self._in(JOBS).find(Is("instance_id", "=", instance_id))
@@ -97,7 +116,7 @@ class JobQueries(Queries):
             self.remove_jobs(gone + [key for key in changes.finished if _slot(key) not in taken])
         if new or claimed:
             jobs.put(list(new.values()))
-            jobs.update(("lane", "worker"), list(claimed.values()))
+            jobs.update(("lane", "line", "worker"), list(claimed.values()))
         jobs.update(("id",), list(carried_on.values()))
 
     def remove_jobs(self, keys: Collection[JobKey]) -> None:
@@ -105,9 +124,10 @@ class JobQueries(Queries):
         if keys:
             self._tx.write([Delete(JOBS, (*JOBS.key, "id"), [(*_slot(key), key[1]) for key in sorted(keys)])])
 
-    def move_jobs(self, keys: Iterable[JobKey], lane: str | None) -> None:
+    def move_jobs(self, keys: Iterable[JobKey], lane: str | None, queue_key: str | None = None) -> None:
         """Has them wait in that lane. Without one, they are out of every worker's sight."""
-        self._in(JOBS).update(("lane", "worker"), [(*_slot(key), lane, None) for key in keys])
+        line = line_of(lane, queue_key)
+        self._in(JOBS).update(("lane", "line", "worker"), [(*_slot(key), lane, line, None) for key in keys])
 
     def requeue_notice(self, notice: Notice, ready_at: Micros, risk: Risk = Risk.SAFE) -> None:
         lane = notice_lane(notice.channel, risk)

@@ -1,7 +1,8 @@
 """Work for workers: actions and notices, and the lanes in which they wait.
 
 Jobs share a lane when the same workers and limits apply to them. Workers serve lanes in turn, and each in
-order, so a paused queue, a missing handler or a backlog holds up no other lane.
+order, so a paused queue, a missing handler or a backlog holds up no other lane. In a keyed lane,
+the jobs of each key form a line.
 """
 
 import json
@@ -12,6 +13,8 @@ from typing import NamedTuple
 from zlib import crc32
 
 from wfcore import Action, CallHandler, CallWebhook, SendMail
+from wfcore.values.keys import identity
+from wfcore_adapters.engine.repository.base import digest
 
 # The actions of an instance with more live frames than this wait apart from those of ordinary ones.
 WIDE = 32
@@ -45,6 +48,7 @@ class Lane(NamedTuple):
     bulk: int = 0
     target: str = ""
     risk: Risk = Risk.UNSAFE
+    keyed: bool = False
 
 
 @lru_cache(maxsize=1024)
@@ -57,12 +61,12 @@ def lane_named(name: str) -> Lane:
     try:
         queue, calls, notice, bulk, *rest = json.loads(name)
         # The ordinary lanes of notices end there, and so do all that earlier releases made.
-        target, risk = rest or ((f"notice {notice}", Risk.SAFE) if notice else ("", Risk.UNSAFE))
+        target, risk, *keyed = rest or ((f"notice {notice}", Risk.SAFE) if notice else ("", Risk.UNSAFE))
         read = (
             HandlerCall(each) if isinstance(each, str) else HandlerCall(each[0], *map(tuple, each[1:]))
             for each in calls
         )
-        return Lane(queue, tuple(read), notice, bulk, str(target), Risk(risk))
+        return Lane(queue, tuple(read), notice, bulk, str(target), Risk(risk), any(keyed))
     except (LookupError, TypeError, ValueError):  # No worker serves it, and `missing_handlers` shows it.
         return Lane(None, (HandlerCall(f"<damaged lane {name!r:.80}>"),))
 
@@ -95,8 +99,19 @@ def risk_of(action: Action) -> Risk:
 
 
 def lane_of(action: Action, instance_id: str, *, wide: bool) -> str:
-    bulk = 1 + crc32(instance_id.encode()) % _WIDE_LANES if wide else 0
-    return lane_name(Lane(action.queue, calls_of(action), None, bulk, target_of(action), risk_of(action)))
+    keyed = action.queue_key is not None  # More lanes would give its key more turns.
+    bulk = 1 + crc32(instance_id.encode()) % _WIDE_LANES if wide and not keyed else 0
+    lane = Lane(action.queue, calls_of(action), None, bulk, target_of(action), risk_of(action), keyed)
+    return lane_name(lane)
+
+
+def queue_key_of(action: Action) -> str | None:
+    """As the store knows it."""
+    return action.queue_key and identity(action.queue_key)
+
+
+def line_of(lane: str | None, queue_key: str | None) -> str | None:
+    return digest(lane, queue_key) if lane and queue_key else None
 
 
 def notice_lane(kind: str, risk: Risk = Risk.SAFE) -> str:

@@ -1,6 +1,6 @@
 """Gathers a commit's effects as jobs, review entries, human tasks and notices."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from attrs import define, evolve
@@ -29,7 +29,8 @@ from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository import InstanceRow, Repository
 from wfcore_adapters.engine.repository.instances import awaited_by
 from wfcore_adapters.engine.repository.jobs import NOTICE_PREFIX, JobChanges, JobKey
-from wfcore_adapters.engine.repository.lanes import WIDE, lane_of, notice_lane
+from wfcore_adapters.engine.repository.lanes import WIDE, lane_of, notice_lane, queue_key_of
+from wfcore_adapters.engine.repository.tickets import Line
 from wfcore_adapters.engine.runtime.exchange import Exchange
 from wfcore_adapters.engine.runtime.shared import Shared
 from wfcore_adapters.errors import Unprocessable
@@ -53,6 +54,8 @@ class Outbox:
     """It has no reference to its commit: a cycle would leave every round's states to the garbage collector."""
 
     _exchange: Exchange | None = None
+    has_cleared_tickets = False
+    """Whether it has put tickets out of the way, so that the next look may find something else."""
 
     def __init__(self, shared: Shared, repo: Repository, time: Micros, now: datetime) -> None:
         self.lanes: set[str] = set()
@@ -116,10 +119,19 @@ class Outbox:
         """One that this commit asked for must not be of a named queue."""
         self._jobs.claim(key, worker, is_new=self.asked.pop(key, None) is not None)
 
+    def give_turns(self, lines: Iterable[Line]) -> None:
+        """Has the workers look at these keys."""
+        self._repo.add_tickets(dict.fromkeys(lines, 0), self._time, self._shared.new_id)
+
     def flush(self) -> None:
+        lines = []
         for key, (live, action) in self.asked.items():
             lane = lane_of(action, key[0], wide=len(live.state.frames) > WIDE)
-            self._wait(key, lane, action.queue, dump_effect(action))
+            self._wait(key, lane, action.queue, dump_effect(action), queue_key := queue_key_of(action))
+            if queue_key:
+                lines.append((lane, queue_key))
+        if lines:
+            self.give_turns(lines)
         subscribed = {*self._shared.subscribers, *self._repo.subscriptions()} if self.worklist.notices else ()
         for notice in self.worklist.notices:
             if notice.kind in subscribed or notice.wakes:
@@ -131,6 +143,8 @@ class Outbox:
             self._exchange.flush()
         self._reset()
 
-    def _wait(self, key: JobKey, lane: str, queue: str | None, body: str) -> None:
+    def _wait(
+        self, key: JobKey, lane: str, queue: str | None, body: str, queue_key: str | None = None
+    ) -> None:
         self.lanes.add(lane)
-        self._jobs.wait(key, lane, queue, body)
+        self._jobs.wait(key, lane, queue, body, queue_key)

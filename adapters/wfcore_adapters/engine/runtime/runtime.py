@@ -163,6 +163,7 @@ class Runtime(Shared):
             for name in queues:
                 if queue := self._with_own_limits(name, repo.queue(name, Lock.WAIT)):
                     repo.put_queue(name, queue)
+                    commit.outbox.give_turns(repo.held_back(name))  # The old rate no longer counts.
             repo.subscribe(kinds)
             for definition in definitions:
                 adopt(repo, definition, commit.time)

@@ -1,29 +1,34 @@
 """Which jobs a worker takes: those just asked for, and a fair share of those that wait."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Container, Set
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Container, Mapping, Set
 from typing import TypeAlias
 
 from wfcore import Action, Begun
-from wfcore.hosting import CHILD_ENDED
+from wfcore.hosting import CHILD_ENDED, Notice
 from wfcore.scheduling import QueueState
 from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository import JobRow, Repository
 from wfcore_adapters.engine.repository.jobs import JobKey, action_of
 from wfcore_adapters.engine.repository.lanes import (
     HandlerCall,
+    Lane,
     Risk,
     calls_of,
     lane_named,
     lane_of,
+    queue_key_of,
     risk_of,
     target_of,
 )
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.worker import notices
+from wfcore_adapters.engine.worker.allowances import Allowances, Freed, running_in
+from wfcore_adapters.engine.worker.backlog import Backlog
 from wfcore_adapters.engine.worker.jobs import ClaimedJob
 from wfcore_adapters.engine.worker.room import Room
+from wfcore_adapters.engine.worker.rotation import Rotation, next_turn
 from wfcore_adapters.engine.worker.suspects import Process, Turns
 from wfcore_adapters.stores.port import Lock
 
@@ -57,8 +62,7 @@ class Claims:
         self._notice_kinds = notice_kinds
         self._concurrency = concurrency
         self._owed_to_older = 0
-        # By lane, the jobs that this round has dealt with. The store shows them as waiting until it ends.
-        self._seen: defaultdict[str, set[JobKey]] = defaultdict(set)
+        self._backlogs: dict[str, Backlog] = {}  # Of this round, by lane.
 
     def can_serve(self, name: str) -> bool:
         lane = lane_named(name)
@@ -73,17 +77,24 @@ class Claims:
         """Notes the lanes that have work now. Returns the times at which others will."""
         ready, later = [], []
         self.throttled_until, self.met_locked_queue = None, False
-        for name in filter(self.can_serve, repo.lanes()):
+        # Tickets can outlast their jobs, and are cleared away like any others.
+        for name in filter(self.can_serve, {*repo.lanes(), *repo.lanes_with_tickets()}):
             lane = lane_named(name)
             opens_at: Micros | None = now
             if lane.notice:
                 first = repo.waiting_jobs(name, 1, Lock.NONE)
                 opens_at = first[0].ready_at if first else None
             queue = repo.queue(lane.queue) if lane.queue else None
-            if lane.queue and queue and queue.allowance(_running(repo, lane.queue, queue), now) == 0:
+            throttled = None
+            if lane.queue and lane.keyed:
+                opens_at, throttled = next_turn(repo, name, lane.queue, queue or QueueState(), now)
+            elif (
+                lane.queue and queue and queue.allowance(running_in(repo, lane.queue, queue)[None], now) == 0
+            ):
                 opens_at = queue.reopens_at(now)
-                if opens_at is not None and opens_at != queue.paused_until:
-                    self.throttled_until = min(opens_at, self.throttled_until or opens_at)
+                throttled = None if opens_at == queue.paused_until else opens_at
+            if throttled is not None:
+                self.throttled_until = min(throttled, self.throttled_until or throttled)
             if opens_at is not None and opens_at <= now:
                 ready.append(name)
             elif opens_at is not None:
@@ -101,9 +112,9 @@ class Claims:
         return any(room.allows(lane.target, lane.risk) for lane in lanes)
 
     def take(
-        self, commit: Commit, slots: int, freed: dict[str, int], held: Set[ClaimedJob], ended: Set[ClaimedJob]
+        self, commit: Commit, slots: int, freed: Freed, held: Set[ClaimedJob], ended: Set[ClaimedJob]
     ) -> list[ClaimedJob]:
-        """Claims up to `slots` jobs. `freed` counts, per queue, the jobs that this commit finishes.
+        """Claims up to `slots` jobs.
 
         Of the jobs that stay `held`, some have `ended`: they need no slot, but their outcomes are not safe yet.
         """
@@ -116,15 +127,16 @@ class Claims:
         room = Room(slots, self._concurrency, held - ended, self.turns.allowed(held, waiting, claiming=True))
         if not self.lanes:
             return self._take_asked(commit, room, asked)
-        queues = _Queues(commit, freed)
-        self._seen.clear()
+        queues = Allowances(commit, freed)
+        self._backlogs.clear()
         usable = room.unreserved if room.unreserved > 0 else slots
         share, self._owed_to_older = divmod(self._owed_to_older + usable, _SHARE_FOR_OLDER)
         claimed = self._take_waiting(commit, room, queues, max(share, room.unreserved - len(asked)))
         claimed += self._take_asked(commit, room, asked)
         claimed += self._take_waiting(commit, room, queues, slots)
-        queues.write()
-        self.met_locked_queue |= bool(queues.passed_over)
+        for allowance in filter(None, queues.values()):
+            allowance.write()
+        self.met_locked_queue |= None in queues.values()
         return claimed
 
     def _take_asked(self, commit: Commit, room: Room, asked: list[_Candidate]) -> list[ClaimedJob]:
@@ -135,16 +147,14 @@ class Claims:
                 chosen.append((live, action, target, risk))
         return self._begin(commit, chosen)
 
-    def _take_waiting(self, commit: Commit, room: Room, queues: "_Queues", wanted: int) -> list[ClaimedJob]:
+    def _take_waiting(self, commit: Commit, room: Room, queues: Allowances, wanted: int) -> list[ClaimedJob]:
         claimed: list[ClaimedJob] = []
         # Slow targets gather slots, so those that have the fewest go first.
         for name in sorted(self.lanes, key=lambda name: room.by_target.get(lane_named(name).target, 0)):
             lane = lane_named(name)
             if not (offered := min(wanted - len(claimed), room.allows(lane.target, lane.risk))):
                 continue
-            most = queues.allowed(lane.queue, offered)
-            taken = self._take_from(commit, name, most) if most else []
-            queues.begun(lane.queue, len(taken))
+            taken = self._take_from(commit, name, queues, offered)
             room.fill(lane.target, len(taken))
             self.lanes.remove(name)
             if len(taken) == offered:  # Otherwise it is empty, or its queue is shut.
@@ -152,36 +162,71 @@ class Claims:
             claimed += taken
         return claimed
 
-    def _take_from(self, commit: Commit, name: str, wanted: int) -> list[ClaimedJob]:
-        lane, seen = lane_named(name), self._seen[name]
-        limit = wanted + len(seen)
+    def _take_from(self, commit: Commit, name: str, queues: Allowances, wanted: int) -> list[ClaimedJob]:
+        lane, backlog = lane_named(name), self._backlogs.setdefault(name, Backlog(commit.repo, name))
         if lane.notice:
-            found = commit.repo.waiting_jobs(name, limit, Lock.SKIP, ready_by=commit.time)
-            rows = [row for row in found if row.key not in seen][:wanted]
-            seen.update(row.key for row in rows)
-            found_notices = filter(None, (notices.read(commit, row) for row in rows))
-            claimed = [
-                ClaimedJob((each.instance_id, each.id), each, None, lane.target, lane.risk)
-                for each in found_notices
-            ]
-            for job in claimed:
-                commit.outbox.claim_job(job.key, self._worker_id)
-            return claimed
-        claimed, most = [], limit + _MOST_PASSED_OVER
-        # The first jobs may belong to an instance that someone else has locked; those behind must not wait.
-        while len(claimed) < wanted and limit <= most:
-            found = commit.repo.waiting_jobs(name, limit, Lock.SKIP)
-            rows = [row for row in found if row.key not in seen]
-            lives = commit.lock([row.instance_id for row in rows], Lock.SKIP)
-            rows = [row for row in rows if row.instance_id in lives][: wanted - len(claimed)]
-            seen.update(row.key for row in rows)
-            actions = [(lives[row.instance_id], self._accepted_action(commit, row)) for row in rows]
-            chosen = [(live, action, lane.target, lane.risk) for live, action in actions if action]
-            claimed += self._begin(commit, chosen)
-            if len(found) < limit:
-                break
-            limit *= 2
+            return self._take_notices(commit, name, backlog.seen[None], wanted)
+        claimed: list[ClaimedJob] = []
+        allowance = queues[lane.queue] if lane.queue else None
+
+        def take(shares: Mapping[str | None, int]) -> Counter[str | None]:
+            taken = self._take_actions(commit, lane, backlog, shares, claimed)
+            if allowance:
+                for key, count in taken.items():
+                    allowance.begun(key, count)
+            return taken
+
+        if not lane.queue:
+            take({None: wanted})
+        elif allowance and lane.keyed:
+            Rotation(commit, name, allowance, backlog).serve(wanted, take)
+        elif allowance and (most := allowance.allowed(None, wanted)):
+            take({None: most})
         return claimed
+
+    def _take_notices(self, commit: Commit, name: str, seen: set[JobKey], wanted: int) -> list[ClaimedJob]:
+        lane = lane_named(name)
+        found = commit.repo.waiting_jobs(name, wanted + len(seen), Lock.SKIP, ready_by=commit.time)
+        rows = [row for row in found if row.key not in seen][:wanted]
+        seen.update(row.key for row in rows)
+        found_notices = filter(None, (notices.read(commit, row) for row in rows))
+        claimed = [
+            ClaimedJob((each.instance_id, each.id), each, None, lane.target, lane.risk)
+            for each in found_notices
+        ]
+        for job in claimed:
+            commit.outbox.claim_job(job.key, self._worker_id)
+        return claimed
+
+    def _take_actions(
+        self,
+        commit: Commit,
+        lane: Lane,
+        backlog: Backlog,
+        shares: Mapping[str | None, int],
+        claimed: list[ClaimedJob],
+    ) -> Counter[str | None]:
+        """Adds up to its share of each key's jobs to `claimed`, and returns how many."""
+        taken, missing, beyond = Counter[str | None](), dict(shares), 0
+        # The first jobs may belong to an instance that someone else has locked; those behind must not wait.
+        while missing and beyond <= _MOST_PASSED_OVER:
+            found = {key: backlog.next(key, count + beyond) for key, count in missing.items()}
+            lives = commit.lock([row.instance_id for rows in found.values() for row in rows], Lock.SKIP)
+            chosen = []
+            for key, rows in found.items():
+                for row in [row for row in rows if row.instance_id in lives][: missing[key]]:
+                    backlog.seen[key].add(row.key)
+                    if action := self._accepted_action(commit, row):
+                        chosen.append((lives[row.instance_id], action, lane.target, lane.risk))
+            claimed += (begun := self._begin(commit, chosen))
+            taken.update(queue_key_of(job.work) for job in begun if not isinstance(job.work, Notice))
+            missing = {
+                key: shares[key] - taken[key]
+                for key, count in missing.items()
+                if taken[key] < shares[key] and len(found[key]) == count + beyond
+            }
+            beyond = 2 * beyond + max(missing.values(), default=0)
+        return taken
 
     def _accepted_action(self, commit: Commit, row: JobRow) -> Action | None:
         """A lane of format 1 does not name the params. A job there that does not fit moves to one that does."""
@@ -206,40 +251,3 @@ class Claims:
                 commit.outbox.claim_job(key := (live.row.id, action.id), self._worker_id)
                 claimed.append(ClaimedJob(key, action, live.row, target, risk))
         return claimed
-
-
-def _running(repo: Repository, name: str, queue: QueueState) -> int:
-    return 0 if queue.concurrency is None else repo.count_running(name)
-
-
-class _Queues:
-    """The named queues that one commit draws on. One that someone else has locked allows nothing."""
-
-    def __init__(self, commit: Commit, freed: dict[str, int]) -> None:
-        self.passed_over: set[str] = set()
-        self._commit = commit
-        self._freed = freed
-        self._states: dict[str, tuple[QueueState, int | None]] = {}
-        self._begun: dict[str, int] = {}
-
-    def allowed(self, name: str | None, wanted: int) -> int:
-        if name is None:
-            return wanted
-        if name not in self._states:
-            if name in self.passed_over or (queue := self._commit.repo.lock_queue_if_free(name)) is None:
-                self.passed_over.add(name)
-                return 0
-            running = max(_running(self._commit.repo, name, queue) - self._freed.get(name, 0), 0)
-            self._states[name] = queue, queue.allowance(running, self._commit.time)
-        allowance = self._states[name][1]
-        return wanted if allowance is None else min(wanted, allowance - self._begun.get(name, 0))
-
-    def begun(self, name: str | None, count: int) -> None:
-        if name is not None and count:
-            self._begun[name] = self._begun.get(name, 0) + count
-
-    def write(self) -> None:
-        for name, count in self._begun.items():
-            queue = self._states[name][0]
-            if queue.rate is not None:
-                self._commit.repo.put_queue(name, queue.after_beginning(count, self._commit.time))

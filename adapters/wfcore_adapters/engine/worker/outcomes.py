@@ -3,22 +3,25 @@
 from collections.abc import Sequence
 from operator import attrgetter
 
+from attrs import evolve
+
 from wfcore import Failed, Heartbeat, Kind, Lost, Outcome
 from wfcore.hosting import Notice, is_out, masker
+from wfcore.values.keys import identity
 from wfcore.values.times import Micros, delay_of, to_datetime
+from wfcore_adapters.engine.repository.lanes import queue_key_of
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.worker import notices
+from wfcore_adapters.engine.worker.allowances import Freed
 from wfcore_adapters.engine.worker.jobs import Beats, JobReport
 from wfcore_adapters.stores.port import Lock
 
 _kind_of = attrgetter("kind")
 
 
-def record(
-    commit: Commit, reports: Sequence[JobReport], beats: Beats
-) -> tuple[list[JobReport], dict[str, int]]:
-    """Returns the reports that must wait for their instance's or queue's lock, and the slots freed per queue."""
+def record(commit: Commit, reports: Sequence[JobReport], beats: Beats) -> tuple[list[JobReport], Freed]:
+    """Returns the reports that must wait for their instance's or queue's lock, and the slots that it has freed."""
     by_instance: dict[str, list[JobReport]] = {}
     deferred: list[JobReport] = []
     for report in reports:
@@ -43,7 +46,7 @@ def record(
         deferred += [
             report for row in commit.repo.instances(sorted(absent)) for report in by_instance[row.id]
         ]
-    freed: dict[str, int] = {}
+    freed: Freed = {}
     for instance_id, own in by_instance.items():
         if live := lives.get(instance_id):
             _record(commit, live, own, beats_of.get(instance_id, ()), freed)
@@ -55,7 +58,7 @@ def _pause_asked(outcome: Outcome) -> Micros:
 
 
 def _record(
-    commit: Commit, live: Live, reports: list[JobReport], beats: Sequence[Heartbeat], freed: dict[str, int]
+    commit: Commit, live: Live, reports: list[JobReport], beats: Sequence[Heartbeat], freed: Freed
 ) -> None:
     for job, _ in reports:  # Before the step, which may end the item whose sensitive outputs they quote.
         if job.traceback and not isinstance(job.work, Notice):
@@ -84,7 +87,18 @@ def _record(
             if not isinstance(outcome, Lost):
                 commit.add_late_result(live, action.label, outcome)
         elif was_held and action.queue:
-            freed[action.queue] = freed.get(action.queue, 0) + 1
+            share = action.queue, queue_key_of(action)
+            freed[share] = freed.get(share, 0) + 1
         if action.queue and (pause := _pause_asked(outcome)):
-            queue = commit.repo.lock_queue(action.queue)  # `record` has got the lock.
-            commit.repo.put_queue(action.queue, queue.after_retry_after(commit.time + pause))
+            _pause(commit, action.queue, action.queue_key, commit.time + pause)
+
+
+def _pause(commit: Commit, name: str, shown_key: str | None, until: Micros) -> None:
+    repo = commit.repo
+    queue = repo.lock_queue(name)  # `record` has got the lock.
+    if shown_key is None:
+        repo.put_queue(name, queue.after_retry_after(until))
+    else:
+        key = identity(shown_key)
+        own = evolve(queue.for_key(repo.queue_keys(name, [key]).get(key)), key=shown_key)
+        repo.put_queue_keys(name, {key: own.after_retry_after(until)}, commit.time)

@@ -4,6 +4,33 @@ ALTER TABLE ${prefix}human_tasks ADD COLUMN assignee $text;
 CREATE INDEX ${index_prefix}human_tasks_by_assignee_position
     ON ${prefix}human_tasks (assignee, position) WHERE assignee IS NOT NULL;
 
+ALTER TABLE ${prefix}jobs ADD COLUMN queue_key $text;
+ALTER TABLE ${prefix}jobs ADD COLUMN line $text;
+CREATE INDEX ${index_prefix}jobs_by_line_ready_at
+    ON ${prefix}jobs (line, ready_at) WHERE line IS NOT NULL;
+
+CREATE TABLE ${prefix}queue_keys (
+    id $text NOT NULL,
+    queue $text NOT NULL,
+    queue_key $text NOT NULL,
+    expires_at bigint,
+    body $text NOT NULL,
+    PRIMARY KEY (id)
+);
+CREATE INDEX ${index_prefix}queue_keys_by_queue_expires_at
+    ON ${prefix}queue_keys (queue, expires_at);
+
+CREATE TABLE ${prefix}tickets (
+    line $text NOT NULL,
+    position $text NOT NULL,
+    lane $text NOT NULL,
+    queue_key $text NOT NULL,
+    opens_at bigint NOT NULL,
+    PRIMARY KEY (line, position)
+) $narrow;
+CREATE INDEX ${index_prefix}tickets_by_lane_position
+    ON ${prefix}tickets (lane, position);
+
 CREATE TABLE ${prefix}listeners (
     instance_id $text NOT NULL,
     id $text NOT NULL,
