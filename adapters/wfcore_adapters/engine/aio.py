@@ -65,6 +65,7 @@ class _Timers:
 class _Queues:
     def __init__(self, engine: EngineCalls) -> None:
         self.list = _awaitable(engine.queues.list)
+        self.keys = _awaitable(engine.queues.keys)
         self.pause = _awaitable(engine.queues.pause)
         self.resume = _awaitable(engine.queues.resume)
 

@@ -161,7 +161,7 @@ class Coordinator:
         commit.flush(wake_workers=False)
         if not all(map(self.claims.can_serve, commit.outbox.lanes)):
             commit.repo.wake_workers()
-        progressed |= bool(claimed)
+        progressed |= bool(claimed) or commit.outbox.has_cleared_tickets
         return _Round(
             self._rounds, commit, len(self.reports), deferred, claimed, progressed, kept, beats, stepped
         )
