@@ -42,6 +42,7 @@ bench: $(VENV)/installed-dev .venv-peers/installed
 bench-all: bench
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.correlation
+	$(BIN)/python -m benchmarks.tenants
 	$(BIN)/python -m benchmarks.width
 	$(BIN)/python -m benchmarks.console
 	$(BIN)/python -m benchmarks.console --postgres
