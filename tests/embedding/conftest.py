@@ -19,15 +19,15 @@ class Host:
 
     def __init__(self, connection, execute, begin):
         self.connection = connection
-        self._execute = execute
-        self._begin = begin
+        self.execute = execute
+        self.begin = begin
         with begin():
             execute("CREATE TEMPORARY TABLE own_rows (n integer)")
 
     @contextmanager
     def commits(self):
         before = self._own_rows()
-        with self._begin():
+        with self.begin():
             self._write()
             yield self.connection
             self._write()
@@ -37,7 +37,7 @@ class Host:
     def rolls_back(self):
         before = self._own_rows()
         try:
-            with self._begin():
+            with self.begin():
                 self._write()
                 yield self.connection
                 raise _ChangedItsMind
@@ -45,11 +45,11 @@ class Host:
             assert self._own_rows() == before
 
     def _write(self):
-        self._execute("INSERT INTO own_rows VALUES (1)")
+        self.execute("INSERT INTO own_rows VALUES (1)")
 
     def _own_rows(self):
-        with self._begin():
-            return self._execute("SELECT count(*) FROM own_rows").fetchone()[0]
+        with self.begin():
+            return self.execute("SELECT count(*) FROM own_rows").fetchone()[0]
 
 
 class _ChangedItsMind(Exception):

@@ -2,12 +2,16 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from functools import wraps
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from functools import partial, wraps
 from typing import Any, ParamSpec, Self, TypeVar
 
+from wfcore_adapters.engine.bridge import join, on_own_thread
 from wfcore_adapters.engine.calls import EngineCalls
+from wfcore_adapters.engine.runtime.runtime import StoreFailed
+from wfcore_adapters.stores.port import AnyConnection
+from wfcore_adapters.stores.sql.hosts import is_async
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -16,8 +20,11 @@ T = TypeVar("T")
 def _awaitable(call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     @wraps(call)
     async def awaiting(*args: P.args, **kwargs: P.kwargs) -> T:
-        # A host's connection belongs to its thread; on another, Django's would even be a different one.
-        if kwargs.get("connection") is not None:
+        connection = kwargs.get("connection")
+        if is_async(connection):
+            return await join(connection, partial(call, *args, **kwargs))
+        # A plain connection belongs to its thread; on another, Django's would even be a different one.
+        if connection is not None:
             return call(*args, **kwargs)
         return await asyncio.to_thread(call, *args, **kwargs)
 
@@ -25,7 +32,7 @@ def _awaitable(call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
 
 
 class _Tasks:
-    def __init__(self, engine: EngineCalls) -> None:
+    def __init__(self, engine: EngineCalls[AnyConnection]) -> None:
         self.list = _awaitable(engine.tasks.list)
         self.get = _awaitable(engine.tasks.get)
         self.complete = _awaitable(engine.tasks.complete)
@@ -35,7 +42,7 @@ class _Tasks:
 
 
 class _Reviews:
-    def __init__(self, engine: EngineCalls) -> None:
+    def __init__(self, engine: EngineCalls[AnyConnection]) -> None:
         reviews = engine.reviews
         self.list = _awaitable(reviews.list)
         self.get = _awaitable(reviews.get)
@@ -55,7 +62,7 @@ class _Reviews:
 
 
 class _Timers:
-    def __init__(self, engine: EngineCalls) -> None:
+    def __init__(self, engine: EngineCalls[AnyConnection]) -> None:
         self.list = _awaitable(engine.timers.list)
         self.wake = _awaitable(engine.timers.wake)
         self.pause = _awaitable(engine.timers.pause)
@@ -63,21 +70,35 @@ class _Timers:
 
 
 class _Queues:
-    def __init__(self, engine: EngineCalls) -> None:
+    def __init__(self, engine: EngineCalls[AnyConnection]) -> None:
         self.list = _awaitable(engine.queues.list)
         self.pause = _awaitable(engine.queues.pause)
         self.resume = _awaitable(engine.queues.resume)
 
 
 class _DeadLetters:
-    def __init__(self, engine: EngineCalls) -> None:
+    def __init__(self, engine: EngineCalls[AnyConnection]) -> None:
         self.list = _awaitable(engine.dead_letters.list)
         self.requeue = _awaitable(engine.dead_letters.requeue)
         self.remove = _awaitable(engine.dead_letters.remove)
 
 
+def _report_death(worker: asyncio.Task[None]) -> None:
+    # Not by our logger, which is silent until the host has set logging up.
+    if not worker.cancelled() and (error := worker.exception()):
+        message = "The wfcore worker has died, so this process performs no more actions"
+        worker.get_loop().call_exception_handler({"message": message, "exception": error})
+
+
 class AsyncEngine:
-    def __init__(self, engine: EngineCalls, work: Callable[..., int], close: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        engine: EngineCalls[AnyConnection],
+        register: Callable[[], None],
+        work: Callable[..., int],
+        close: Callable[[], None],
+    ) -> None:
+        self._register = _awaitable(register)
         self._work = work
         self.validate = _awaitable(engine.validate)
         self.handler_warnings = _awaitable(engine.handler_warnings)
@@ -119,6 +140,27 @@ class AsyncEngine:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    @asynccontextmanager
+    async def lifespan(self, app: object = None, /) -> AsyncIterator[None]:
+        """Runs a worker during the block, then drains it and closes the engine. `app` is what FastAPI passes.
+
+        A worker that dies is reported to the loop's exception handler at once, and raises when the block ends.
+        """
+        async with self:
+            try:
+                await self._register()  # A wrong workflow or password keeps the application from starting.
+            except StoreFailed as error:
+                if not error.failure.transient:  # The worker waits for a database that is only away.
+                    raise
+            stop = threading.Event()
+            worker = asyncio.create_task(self.run_forever(stop))
+            worker.add_done_callback(_report_death)
+            try:
+                yield
+            finally:
+                stop.set()
+                await worker
+
     async def run_due(self, max_steps: int | None = None) -> int:
         """`async` handlers run on the caller's loop."""
         return await self._run(threading.Event(), False, max_steps)
@@ -141,9 +183,7 @@ class AsyncEngine:
     async def _run(self, stop: threading.Event, forever: bool, max_steps: int | None) -> int:
         loop = asyncio.get_running_loop()
         # A thread of its own: on the loop's few, a worker would take one from the host for good.
-        thread = ThreadPoolExecutor(1, "wfcore-worker")
-        working: Awaitable[int] = loop.run_in_executor(thread, self._work, stop, forever, max_steps, loop)
-        thread.shutdown(wait=False)
+        working = on_own_thread(partial(self._work, stop, forever, max_steps, loop), "wfcore-worker")
         try:
             return await asyncio.shield(working)
         except asyncio.CancelledError:

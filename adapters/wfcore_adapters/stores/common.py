@@ -13,9 +13,16 @@ class Abort(BaseException):
     It is no `Exception`, so that `work` cannot mistake an outage for a fault of its own and carry on.
     """
 
-    def __init__(self, message: str, *, transient: bool = False, in_doubt: bool = False) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        transient: bool = False,
+        in_doubt: bool = False,
+        conflict: Exception | None = None,
+    ) -> None:
         super().__init__(message)
-        self.failure = StoreFailure(message, transient, in_doubt)
+        self.failure = StoreFailure(message, transient, in_doubt, conflict)
 
 
 class Listeners:

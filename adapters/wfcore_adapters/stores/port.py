@@ -4,12 +4,12 @@ A store knows nothing of workflows. `tables.py` lists what it keeps; a column ho
 without NUL, ordered by code point), a 64-bit integer, or None.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from attrs import frozen
+from attrs import field, frozen
 from returns.result import Result
 
 Cell: TypeAlias = str | int | None
@@ -96,20 +96,37 @@ Change: TypeAlias = Insert[Any] | Put[Any] | Update[Any] | Delete[Any]
 class StoreFailure:
     """`message` names the cause and holds no password. Trying again can help if it is `transient`.
 
-    With `in_doubt` the commit was sent and its answer lost, so it may have happened.
+    With `in_doubt` the commit was sent and its answer lost, so it may have happened. `conflict` is the driver's own
+    error for a serialization failure or a deadlock, which a host's retry loop is to see.
     """
 
     message: str
     transient: bool = False
     in_doubt: bool = False
+    conflict: Exception | None = field(default=None, eq=False, repr=False)
 
 
 class Connection(Protocol):
-    """A host's open transaction: a connection of sqlite3, psycopg, SQLAlchemy or Django, or a SQLAlchemy session."""
+    """A host's open transaction: a connection of sqlite3, psycopg, psycopg2, SQLAlchemy or Django, or a session."""
 
     def commit(self) -> None: ...
 
     def rollback(self) -> None: ...
+
+
+class _AwaitsCommit(Protocol):
+    def commit(self) -> Awaitable[None]: ...
+
+    def rollback(self) -> Awaitable[None]: ...
+
+
+class _Asyncpg(Protocol):
+    def is_in_transaction(self) -> bool: ...
+
+
+AsyncConnection: TypeAlias = _AwaitsCommit | _Asyncpg
+"""The same for `engine.aio`: an async connection of aiosqlite, psycopg, asyncpg or SQLAlchemy, or an async session."""
+AnyConnection: TypeAlias = Connection | AsyncConnection
 
 
 class Transaction(Protocol):

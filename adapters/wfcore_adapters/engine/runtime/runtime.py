@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from attrs import Factory, define, evolve
 
@@ -18,7 +18,9 @@ from wfcore_adapters.engine.runtime.checks import children_of, warnings_for
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.shared import Shared, log
 from wfcore_adapters.errors import StoreError, Unprocessable
-from wfcore_adapters.stores.port import Connection, Lock, Store, StoreFailure, Transaction
+from wfcore_adapters.stores.awaited import stop_if_cancelled
+from wfcore_adapters.stores.port import AnyConnection, Lock, Store, StoreFailure, Transaction
+from wfcore_adapters.stores.sql.hosts import as_raised_by
 
 if TYPE_CHECKING:
     from wfcore_adapters.telemetry import Telemetry
@@ -35,6 +37,20 @@ class StoreFailed(StoreError):
         doubt = " The commit may or may not have happened." if failure.in_doubt else ""
         super().__init__(failure.message + doubt)
         self.failure = failure
+
+
+def store_error(failure: StoreFailure, connection: object) -> StoreFailed:
+    """A conflict in a host's transaction is also the error of the host's library, which its retry loop catches."""
+    if connection is None or failure.conflict is None:
+        return StoreFailed(failure)
+    known = as_raised_by(connection, failure.conflict)
+    kind: Any = type(type(known).__name__, (StoreFailed, type(known)), {"__module__": __name__})
+    error: StoreFailed = kind.__new__(kind, failure.message)
+    for state in known.__reduce__()[2:]:  # psycopg2 keeps the SQLSTATE outside its `vars`.
+        error.__setstate__(cast(dict[str, Any], state))
+    vars(error).update(vars(known))
+    error.args, error.failure, error.__cause__ = (failure.message,), failure, failure.conflict
+    return error
 
 
 @define(kw_only=True, slots=False)
@@ -58,13 +74,13 @@ class Runtime(Shared):
 
             self.telemetry = Telemetry(*self.providers)
 
-    def read(self, work: Callable[[Commit], T], connection: Connection | None = None) -> T:
+    def read(self, work: Callable[[Commit], T], connection: AnyConnection | None = None) -> T:
         return self.attempt(work, write=False, connection=connection)
 
-    def query(self, ask: Callable[[Repository], T], connection: Connection | None = None) -> T:
+    def query(self, ask: Callable[[Repository], T], connection: AnyConnection | None = None) -> T:
         return self.read(lambda commit: ask(commit.repo), connection)
 
-    def command(self, work: Callable[[Commit], T], connection: Connection | None = None) -> T:
+    def command(self, work: Callable[[Commit], T], connection: AnyConnection | None = None) -> T:
         """Runs a caller's work and commits it, or leaves it in the host's transaction."""
         if connection is None:
             self.register()
@@ -90,14 +106,16 @@ class Runtime(Shared):
             raise
 
     def attempt(
-        self, work: Callable[[Commit], T], *, write: bool = True, connection: Connection | None = None
+        self, work: Callable[[Commit], T], *, write: bool = True, connection: AnyConnection | None = None
     ) -> T:
         def within(tx: Transaction) -> tuple[Commit, T]:
             commit = Commit(self, Repository(tx))
-            return commit, work(commit)
+            value = work(commit)
+            stop_if_cancelled()
+            return commit, value
 
         result = self.store.transact(within, write=write, connection=connection)
-        commit, value = unwrapped(result, StoreFailed)
+        commit, value = unwrapped(result, lambda failure: store_error(failure, connection))
         if connection is None:
             self.committed(commit)
         elif (
@@ -139,7 +157,7 @@ class Runtime(Shared):
                 self.attempt(lambda commit: self._register(commit, dry=False))
             self.registered = True
 
-    def _begin_use(self, connection: Connection | None) -> None:
+    def _begin_use(self, connection: AnyConnection | None) -> None:
         """By now the handlers are registered. Raises `ConfigurationError` for as long as a workflow has a problem."""
         if children_of(self.sources) - self.catalog.own.keys():
             self.warnings = self.query(lambda repo: warnings_for(self, self.sources, repo=repo), connection)

@@ -10,21 +10,19 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
-import psycopg
-from psycopg.pq import PipelineStatus, TransactionStatus
-
 from wfcore_adapters.forks import PerProcess
+from wfcore_adapters.stores.awaited import AwaitedCall, Cancelled
 from wfcore_adapters.stores.common import Abort, Listeners
 from wfcore_adapters.stores.port import Transaction
+from wfcore_adapters.stores.postgres.drivers import HostChannel, channel_to
 from wfcore_adapters.stores.postgres.listener import listen
 from wfcore_adapters.stores.postgres.server import Server
 from wfcore_adapters.stores.postgres.session import NOW, SERVER, Backend, Session, Unreplicated, offset_of
 from wfcore_adapters.stores.postgres.transactions import Contention, OwnTransaction, PostgresTransaction
 from wfcore_adapters.stores.postgres.url import parse_url
-from wfcore_adapters.stores.postgres.wire import ConnectionLost, ReadOnly, Wire
+from wfcore_adapters.stores.postgres.wire import Channel, ConnectionLost, ReadOnly, Wire
 from wfcore_adapters.stores.sql import schema
 from wfcore_adapters.stores.sql.base import SqlStore
-from wfcore_adapters.stores.sql.hosts import wrong_kind
 from wfcore_adapters.stores.sql.pool import ConnectionPool
 from wfcore_adapters.stores.sql.statements import Dialect
 
@@ -166,56 +164,64 @@ class PostgresStore(SqlStore):
             in_doubt = write and not isinstance(lost, ReadOnly)
             raise ConnectionLost(lost.failure.message, transient=True, in_doubt=in_doubt) from lost
 
-    def _notify(self, wire: Wire, transaction: PostgresTransaction) -> None:
+    def _notify(self, channel: Channel, transaction: PostgresTransaction) -> None:
         if transaction.wakes:
-            wire.queue(f'NOTIFY "{self._schema}"')
+            channel.queue(f'NOTIFY "{self._schema}"')
 
     # The host's transactions
 
     def _join(self, host: object, write: bool) -> AbstractContextManager[Transaction]:
-        if not isinstance(host, psycopg.Connection):
-            raise wrong_kind(host, "PostgreSQL", "psycopg 3")
-        if host.closed:
-            raise Abort("`connection` is closed.")
-        if host.info.pipeline_status != PipelineStatus.OFF or host.info.encoding != "utf-8":
-            raise Abort("`connection` must have the client encoding UTF8, and not be in pipeline mode.")
-        wire = Wire(host, self._server.patience)
-        wire.is_excused = lambda silence: silence < self._stall_timeout  # It may be in a pooler's queue.
-        [(now, name, server)] = wire.rows(f"SELECT {NOW}, {_DATABASE}")
+        channel = channel_to(host, self._server.patience, self._stall_timeout)
+        channel.is_excused = lambda silence: silence < self._stall_timeout  # It may be in a pooler's queue.
+        [(now, name, server)] = channel.rows(f"SELECT {NOW}, {_DATABASE}")
         if (name, server) != self._database:  # The first use, which migrates, or a restart or a failover.
             with self._own(write=False) as own:
                 [self._database] = own.session.rows(f"SELECT {_DATABASE}")
         if (name, server) != self._database:
             raise Abort(
-                f"`connection` is to another database or server: {name} at {host.info.host}:"
-                f"{host.info.port}, not this store's {self._database[0]}."
+                f"`connection` is to another database or server: {name}{channel.place}, "
+                f"not this store's {self._database[0]}."
             )
-        if host.info.transaction_status == TransactionStatus.IDLE:
-            if host.autocommit or not write:
+        if channel.is_idle:
+            if not (channel.opening and write):
                 return self._own(write)  # There is no transaction to join, and none is about to begin.
-            wire.queue(_begin_as(host))
-        return self._savepoint(wire, server, PostgresTransaction(wire, self._dialect, write, offset_of(now)))
+            channel.queue(channel.opening)
+        if isinstance(host, AwaitedCall):
+            host.enclose(_around_call(channel))
+        transaction = PostgresTransaction(channel, self._dialect, write, offset_of(now))
+        return self._savepoint(channel, server, transaction)
 
     @contextmanager
-    def _savepoint(self, wire: Wire, server: int, transaction: PostgresTransaction) -> Iterator[Transaction]:
-        wire.queue("SAVEPOINT wfcore")
-        [(pid,)] = wire.rows("SELECT pg_backend_pid()")
-        wire.is_excused = partial(self._server.excuses_host, wire, Backend(server, pid))
+    def _savepoint(
+        self, channel: HostChannel, server: int, transaction: PostgresTransaction
+    ) -> Iterator[Transaction]:
+        is_excused = channel.is_excused
+        if isinstance(channel, Wire):  # Only its silence is ours to judge.
+            channel.queue("SAVEPOINT wfcore")
+            [(pid,)] = channel.rows("SELECT pg_backend_pid()")
+            channel.is_excused = partial(self._server.excuses_host, channel, Backend(server, pid))
+        else:
+            channel.run("SAVEPOINT wfcore")
         try:
-            yield transaction
-            self._notify(wire, transaction)
-            wire.run("RELEASE wfcore")
+            with channel.interruptible():
+                yield transaction
+                self._notify(channel, transaction)
+                channel.run("RELEASE wfcore")
+        except Cancelled:
+            raise  # This savepoint may be gone already. The one around the call is not.
         except BaseException:
-            wire.undo("ROLLBACK TO wfcore", "RELEASE wfcore")
+            channel.undo("ROLLBACK TO wfcore", "RELEASE wfcore")
             raise
         finally:
-            wire.is_excused = None
+            channel.is_excused = is_excused
 
 
-def _begin_as(host: psycopg.Connection[Any]) -> str:
-    """What psycopg would send, though without a deadline."""
-    level = host.isolation_level
-    words = ["BEGIN", f"ISOLATION LEVEL {level.name.replace('_', ' ')}" if level else ""]
-    words.append({True: "READ ONLY", False: "READ WRITE", None: ""}[host.read_only])
-    words.append({True: "DEFERRABLE", False: "NOT DEFERRABLE", None: ""}[host.deferrable])
-    return " ".join(words)
+@contextmanager
+def _around_call(channel: Channel) -> Iterator[None]:
+    channel.queue("SAVEPOINT wfcore_call")
+    try:
+        yield
+        channel.run("RELEASE wfcore_call")
+    except BaseException:
+        channel.undo("ROLLBACK TO wfcore_call", "RELEASE wfcore_call")
+        raise

@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from wfcore_adapters.stores.awaited import stop_if_cancelled
 from wfcore_adapters.stores.port import Cell, Change, Is, Lock, Row, Table
 from wfcore_adapters.stores.postgres.session import Session
-from wfcore_adapters.stores.postgres.wire import StillLocked, Wire
+from wfcore_adapters.stores.postgres.wire import Channel, StillLocked
 from wfcore_adapters.stores.sql import statements
 from wfcore_adapters.stores.sql.base import SqlTransaction, split
 from wfcore_adapters.stores.sql.statements import Dialect
@@ -25,7 +26,7 @@ _MOST_REMEMBERED = 4096
 
 
 class PostgresTransaction(SqlTransaction):
-    def __init__(self, wire: Wire, dialect: Dialect, writable: bool, clock_offset: int) -> None:
+    def __init__(self, wire: Channel, dialect: Dialect, writable: bool, clock_offset: int) -> None:
         super().__init__(dialect, writable)
         self._wire = wire
         self._clock_offset = clock_offset
@@ -39,7 +40,7 @@ class PostgresTransaction(SqlTransaction):
         return self._wire.rows(statement, values)
 
     def _insert(self, statement: str, row: Sequence[Cell]) -> bool:
-        added = self._wire.run(statement, row).command_tuples == 1
+        added = self._wire.inserts(statement, row)
         self.holds |= added
         return added
 
@@ -139,6 +140,7 @@ class OwnTransaction(PostgresTransaction):
                         self.release()
                         if time.monotonic() - began >= self.session.longest_wait:
                             raise
+                stop_if_cancelled()
                 time.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 

@@ -6,7 +6,9 @@ connection they would bring in the host's row factories and adapters.
 
 import selectors
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from time import monotonic
 from typing import Any
 
@@ -21,6 +23,8 @@ from wfcore_adapters.stores.common import Abort
 _LOST = ("08", "57P", "25P03")
 # Conflicts, exhausted resources, cancellation, and I/O errors.
 _MAY_PASS = ("40", "53", "57", "58")
+# A serialization failure and a deadlock, after which a host runs its transaction again.
+_CONFLICTS = ("40001", "40P01")
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _ADAPTERS = AdaptersMap(psycopg.adapters)
 
@@ -84,15 +88,60 @@ def _encode(values: Sequence[Any]) -> tuple[list[bytes | None], list[int]]:
     return encoded, formats
 
 
-class Wire:
+class Channel(ABC):
+    """A connection on which every error is an `Abort`."""
+
+    is_excused: Callable[[float], bool] | None = None
+    _queue: list[Any]
+
+    @property
+    @abstractmethod
+    def is_idle(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def _is_closed(self) -> bool: ...
+
+    @abstractmethod
+    def queue(self, statement: str, values: Sequence[Any] = ()) -> None:
+        """The statement goes out with the next one that is not queued, which also reports its failure."""
+
+    @abstractmethod
+    def run(self, statement: str, values: Sequence[Any] = ()) -> object: ...
+
+    @abstractmethod
+    def rows(self, statement: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def inserts(self, statement: str, values: Sequence[Any]) -> bool:
+        """Runs an INSERT and tells whether it made a row."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def undo(self, *statements: str) -> None:
+        """Drops what is queued and rolls back. A connection on which that fails has nothing to keep."""
+        self._queue.clear()
+        if not self._is_closed and not self.is_idle:
+            try:
+                for statement in statements:
+                    self.run(statement)
+            except Abort:
+                self.close()
+
+
+class Wire(Channel):
     """After each `patience` seconds of silence it gives up, unless `is_excused`, which is told their total."""
 
     prepare = False
     """Without this it leaves nothing behind in the session, as befits the host's, or one that a pooler lends."""
-    is_excused: Callable[[float], bool] | None = None
 
-    def __init__(self, connection: psycopg.Connection[Any], patience: float) -> None:
+    def __init__(
+        self, connection: psycopg.Connection[Any] | psycopg.AsyncConnection[Any], patience: float
+    ) -> None:
         self._connection = connection
+        # An async connection's lock is held by the task that awaits this thread.
+        self._lock = connection.lock if isinstance(connection, psycopg.Connection) else nullcontext()
         self._pgconn = connection.pgconn
         self._patience = patience
         self._names: dict[str, bytes] = {}
@@ -106,8 +155,11 @@ class Wire:
     def is_idle(self) -> bool:
         return self._pgconn.transaction_status == TransactionStatus.IDLE
 
+    @property
+    def _is_closed(self) -> bool:
+        return self._connection.closed
+
     def queue(self, statement: str, values: Sequence[Any] = ()) -> None:
-        """The statement goes out with the next `run`, which also reports its failure."""
         self._queue.append((statement, *_encode(values)))
 
     def rows(self, statement: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
@@ -117,12 +169,15 @@ class Wire:
         self._decoder.set_pgresult(None)
         return rows
 
+    def inserts(self, statement: str, values: Sequence[Any]) -> bool:
+        return self.run(statement, values).command_tuples == 1
+
     def run(self, statement: str, values: Sequence[Any] = ()) -> PGresult:
         """One round trip. The first statement that fails stops all that follow it."""
         self.queue(statement, values)
         results: list[PGresult] = []
         try:
-            with self._connection.lock:
+            with self._lock:
                 self._pgconn.enter_pipeline_mode()
                 prepared = self._send()
                 self._receive(results)
@@ -193,24 +248,23 @@ class Wire:
     def stirs_within(self, seconds: float) -> bool:
         return bool(self._selector.select(seconds))
 
-    def undo(self, *statements: str) -> None:
-        """Drops what is queued and rolls back. A connection on which that fails has nothing to keep."""
-        self._queue.clear()
-        if not self._connection.closed and not self.is_idle:
-            try:
-                for statement in statements:
-                    self.run(statement)
-            except Abort:
-                self.close()
-
     def close(self) -> None:
         self._pgconn.finish()
 
 
 def _failure(result: PGresult) -> Abort:
     state = (result.error_field(DiagnosticField.SQLSTATE) or b"08").decode()
+    return refusal(state, _message(result), psycopg.errors.error_from_result(result))
+
+
+def refusal(state: str, message: str, error: Exception) -> Abort:
+    """By its SQLSTATE. `error` is the driver's own."""
     kind = ConnectionLost if state.startswith(_LOST) else _KINDS.get(state, Abort)
-    return kind(f"PostgreSQL: {_message(result)}", transient=kind is not Abort or state.startswith(_MAY_PASS))
+    return kind(
+        f"PostgreSQL: {message}",
+        transient=kind is not Abort or state.startswith(_MAY_PASS),
+        conflict=error if state in _CONFLICTS else None,
+    )
 
 
 def _message(result: PGresult) -> str:

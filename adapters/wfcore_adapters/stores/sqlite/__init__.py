@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from wfcore_adapters.stores.awaited import AwaitedCall
 from wfcore_adapters.stores.common import Abort, Listeners
 from wfcore_adapters.stores.port import AnyTable, Cell, Change, Transaction
 from wfcore_adapters.stores.sql import schema, statements
@@ -127,16 +128,22 @@ class _Session:
 
 def _failure(path: str, error: Exception, *, in_doubt: bool = False) -> Abort:
     code, cause = getattr(error, "sqlite_errorcode", 0), str(error)
-    if code == sqlite3.SQLITE_BUSY_SNAPSHOT:
-        cause = (
-            "the transaction of `connection` has read data that changed since, so it can no longer write. "
+    conflict = error if code == sqlite3.SQLITE_BUSY_SNAPSHOT else None
+    if conflict:
+        cause += (
+            ": the transaction of `connection` has read data that changed since, so it can no longer write. "
             "Roll it back and try again; BEGIN IMMEDIATE prevents this"
         )
     elif code == sqlite3.SQLITE_CANTOPEN and os.path.isdir(path):
         cause = "that is a folder, not a file"
     elif code == sqlite3.SQLITE_CANTOPEN and not os.path.isdir(os.path.dirname(path)):
         cause = "its folder does not exist"
-    return Abort(f"SQLite database {path}: {cause}.", transient=code & 0xFF in _MAY_PASS, in_doubt=in_doubt)
+    return Abort(
+        f"SQLite database {path}: {cause}.",
+        transient=code & 0xFF in _MAY_PASS,
+        in_doubt=in_doubt,
+        conflict=conflict,
+    )
 
 
 def _connect(path: str, timeout: float) -> _Session:
@@ -248,8 +255,9 @@ class SqliteStore(SqlStore):
             self._listeners.call()
 
     def _join(self, host: object, write: bool) -> AbstractContextManager[Transaction]:
+        call, host = (host, host.driver) if isinstance(host, AwaitedCall) else (None, host)
         if not isinstance(host, sqlite3.Connection):
-            raise wrong_kind(host, "SQLite", "sqlite3")
+            raise wrong_kind(host, "SQLite", "sqlite3 or aiosqlite")
         library.check()
         try:
             session = _Session(host, self.path, self._timeout)
@@ -263,6 +271,8 @@ class SqliteStore(SqlStore):
                 return self._own(write)  # There is no transaction to join, and none is about to begin.
             # WAL mode can be set only now, outside a transaction.
             self._pool.give_back(self._pool.take(), healthy=True)
+        if call and write:
+            call.enclose(self._savepoint(session, write))
         return self._savepoint(session, write)
 
     @contextmanager

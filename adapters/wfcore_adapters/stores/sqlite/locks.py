@@ -10,6 +10,8 @@ import sys
 import time
 from collections.abc import Callable
 
+from wfcore_adapters.forks import PerProcess
+from wfcore_adapters.stores.awaited import stop_if_cancelled
 from wfcore_adapters.stores.common import Abort
 
 if sys.platform != "win32":
@@ -19,6 +21,9 @@ if sys.platform != "win32":
 PATIENCE_SECONDS = 0.05
 _NEXT_POLLS_EVERY = 0.0003
 _OTHERS_POLL_EVERY = 0.002
+# More waiting threads than this poll more rarely, or they would take the interpreter from the one that has the lock.
+_CROWD = 16
+_WAITING = PerProcess[set[object]](set)
 
 
 class Turnstile:
@@ -62,7 +67,8 @@ def when_free(
     attempt: Callable[[], object], turnstile: Turnstile, timeout: float, patience: float = 0
 ) -> None:
     """Repeats `attempt`, which must not wait itself, until it no longer finds the database busy."""
-    began, is_next = time.monotonic(), False
+    began, is_next, waiting = time.monotonic(), False, _WAITING.get()
+    waiting.add(attempt)
     try:
         while True:
             is_next = is_next or turnstile.enter()
@@ -80,7 +86,9 @@ def when_free(
                         "the caller's own, pass it as `connection=`.",
                         transient=True,
                     )
-            time.sleep(_NEXT_POLLS_EVERY if is_next else _OTHERS_POLL_EVERY)
+            stop_if_cancelled()
+            time.sleep(_NEXT_POLLS_EVERY if is_next else _OTHERS_POLL_EVERY * max(len(waiting) / _CROWD, 1))
     finally:
+        waiting.discard(attempt)
         if is_next:
             turnstile.leave()
