@@ -6,12 +6,16 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import assert_never, assert_type
 
+import aiosqlite
 import attrs
 import psycopg
+import psycopg2
 import pydantic
+from fastapi import FastAPI
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.trace import TracerProvider
 from returns.pipeline import is_successful
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session
 
 import wfcore
@@ -99,6 +103,7 @@ def commands(lite: sqlite3.Connection, postgres: psycopg.Connection[object], ses
     assert_type(engine.start("order", {"amount": Decimal("9.90")}, connection=lite), str)
     engine.signal("id", "paid", connection=postgres)
     engine.cancel("id", connection=session)
+    engine.cancel("id", connection=psycopg2.connect(""))
     assert_type(engine.reviews.release("id", actor="user:3", set={"target": "W-7"}), ReviewEntry)
 
 
@@ -121,6 +126,28 @@ def results() -> None:
 async def awaited() -> None:
     assert_type(await engine.aio.start("order", ref="order:7"), str)
     assert_type(await engine.aio.reviews.get("id"), ReviewEntry)
+
+
+async def joined(
+    session: AsyncSession,
+    scoped: async_scoped_session[AsyncSession],
+    connection: AsyncConnection,
+    postgres: psycopg.AsyncConnection[object],
+    lite: aiosqlite.Connection,
+    plain: Session,
+) -> None:
+    assert_type(await engine.aio.start("order", connection=session), str)
+    assert_type(await engine.aio.tasks.list(connection=scoped), Page[HumanTask])
+    assert_type(await engine.aio.reviews.get("id", connection=connection), ReviewEntry)
+    await engine.aio.signal("id", "paid", connection=postgres)
+    await engine.aio.queues.pause("erp", connection=lite)
+    await engine.aio.cancel("id", connection=plain)
+
+
+async def served() -> None:
+    app = FastAPI(lifespan=engine.aio.lifespan)
+    async with engine.aio.lifespan(app), engine.aio.lifespan():
+        pass
 
 
 def own_loop(source: bytes, queued: str) -> None:

@@ -3,6 +3,9 @@
 import sqlite3
 from datetime import UTC, datetime
 
+import psycopg
+from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
+
 import wfcore
 from wfcore.testing import Simulation, lost
 from wfcore_adapters import Done, Engine, Fail, Queue, Step
@@ -46,6 +49,15 @@ def results(engine: Engine) -> None:
 
 async def awaited(engine: Engine) -> None:
     await engine.aio.instances(status="complete")  # type: ignore[arg-type]
+
+
+async def joined(
+    engine: Engine, session: AsyncSession, postgres: psycopg.AsyncConnection[object], database: AsyncEngine
+) -> None:
+    engine.start("order", connection=session)  # type: ignore[arg-type]
+    engine.tasks.list(connection=postgres)  # type: ignore[arg-type]
+    await engine.aio.start("order", connection=database)  # type: ignore[arg-type]
+    await engine.aio.tasks.list(connection="sqlite:///app.db")  # type: ignore[arg-type]
 
 
 def handler(step: Step) -> None:

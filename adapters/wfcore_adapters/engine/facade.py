@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 from wfcore import DEFAULT_TIMER_RETRIES, Limits
 from wfcore.values.limits import DEFAULT_LIMITS
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     import asyncio
 
     from wfcore_adapters.engine.aio import AsyncEngine
+    from wfcore_adapters.stores.port import AnyConnection
 
 
 class Engine(EngineCalls):
@@ -104,7 +105,8 @@ class Engine(EngineCalls):
     def aio(self) -> "AsyncEngine":
         from wfcore_adapters.engine.aio import AsyncEngine
 
-        return AsyncEngine(self, self._work, self.close)
+        calls = cast("EngineCalls[AnyConnection]", self)  # Its bridge makes an async connection fit.
+        return AsyncEngine(calls, self._runtime.register, self._work, self.close)
 
     def run_due(self, max_steps: int | None = None, *, stop_event: threading.Event | None = None) -> int:
         """Does all that is due, or until `stop_event` is set, and awaits what it began. Returns how many actions."""

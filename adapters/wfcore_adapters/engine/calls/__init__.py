@@ -1,5 +1,6 @@
 """The engine's calls by subject. Each checks its arguments, then does its work in a transaction of the runtime."""
 
+from wfcore_adapters.engine.calls.base import Connection
 from wfcore_adapters.engine.calls.commands import Commands
 from wfcore_adapters.engine.calls.dead_letters import DeadLetters
 from wfcore_adapters.engine.calls.human_tasks import HumanTasks
@@ -16,11 +17,19 @@ from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.worker.performers import Performers
 
 
-class EngineCalls(Registration, Commands, Messages, InstanceLookups, Upkeep, Repairs, Installation):
+class EngineCalls(
+    Registration[Connection],
+    Commands[Connection],
+    Messages[Connection],
+    InstanceLookups[Connection],
+    Upkeep[Connection],
+    Repairs[Connection],
+    Installation[Connection],
+):
     def __init__(self, runtime: Runtime, performers: Performers) -> None:
         super().__init__(runtime, performers)
-        self.tasks = HumanTasks(runtime)
-        self.reviews = Reviews(runtime)
-        self.timers = Timers(runtime)
-        self.queues = Queues(runtime)
-        self.dead_letters = DeadLetters(runtime)
+        self.tasks = HumanTasks[Connection](runtime)
+        self.reviews = Reviews[Connection](runtime)
+        self.timers = Timers[Connection](runtime)
+        self.queues = Queues[Connection](runtime)
+        self.dead_letters = DeadLetters[Connection](runtime)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TypeVar
+from typing import Generic
+
+from typing_extensions import TypeVar
 
 from wfcore import Event, Refused
 from wfcore.review import instance_of
@@ -13,10 +15,13 @@ from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.errors import NotFound, Unprocessable
-from wfcore_adapters.stores.port import Connection, Lock
+from wfcore_adapters.stores import port
+from wfcore_adapters.stores.port import Lock
 
 T = TypeVar("T")
 Row = TypeVar("Row", EntryRow, HumanTaskRow)
+Connection = TypeVar("Connection", bound=port.AnyConnection, default=port.Connection)
+"""What `connection=` takes: a plain one on the engine, and an async one too on `engine.aio`."""
 
 
 class Page(list[T]):
@@ -27,7 +32,7 @@ class Page(list[T]):
         self.next = next
 
 
-class Calls:
+class Calls(Generic[Connection]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 

@@ -7,18 +7,17 @@ from itertools import zip_longest
 from wfcore import Cancel, Signal
 from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository.base import LONGEST_NAME
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.starting import checked_name, definition_to_start, start_instance
 from wfcore_adapters.errors import InvalidInput
-from wfcore_adapters.stores.port import Connection
 
 _STARTS_PER_FLUSH = 500
 
 
-class Commands(Calls):
+class Commands(Calls[Connection]):
     def start(
         self,
         workflow: str,

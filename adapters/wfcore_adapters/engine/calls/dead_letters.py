@@ -16,7 +16,7 @@ from wfcore.hosting import (
 from wfcore.review import ReviewEntry, instance_of
 from wfcore.scheduling import QueueState, schedule_for
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.repository.base import read_for, readable
 from wfcore_adapters.engine.repository.controls import DAMAGED_QUEUE, DeadLetter
@@ -25,13 +25,13 @@ from wfcore_adapters.engine.repository.lanes import lane_of
 from wfcore_adapters.engine.repository.worklist import task_in
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.errors import NotFound, Unprocessable
-from wfcore_adapters.stores.port import Connection, Lock
+from wfcore_adapters.stores.port import Lock
 
 _ASK_ANEW = "Its stored action was damaged before anyone began it, so it is made anew"
 _MOST_RUNS = 1000
 
 
-class DeadLetters(Calls):
+class DeadLetters(Calls[Connection]):
     def requeue(
         self, letter_id: str, *, actor: str | None = None, connection: Connection | None = None
     ) -> None:

@@ -6,14 +6,13 @@ from wfcore import Assign, Complete
 from wfcore.hosting import HumanTask
 from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls, Page, owner_of, send
+from wfcore_adapters.engine.calls.base import Calls, Connection, Page, owner_of, send
 from wfcore_adapters.engine.repository.worklist import task_in
 from wfcore_adapters.engine.runtime.starting import checked_name
 from wfcore_adapters.errors import NotFound
-from wfcore_adapters.stores.port import Connection
 
 
-class HumanTasks(Calls):
+class HumanTasks(Calls[Connection]):
     def list(
         self,
         *,

@@ -13,12 +13,12 @@ from wfcore.problems import did_you_mean
 from wfcore.values import Value, Variables, copy_of
 from wfcore.values.times import to_datetime
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls, Page
+from wfcore_adapters.engine.calls.base import Calls, Connection, Page
 from wfcore_adapters.engine.repository import InstanceColumn, InstanceRow
 from wfcore_adapters.engine.repository.instances import Origin, origin_of
 from wfcore_adapters.engine.runtime.commit import Commit, no_instance
 from wfcore_adapters.errors import InvalidInput
-from wfcore_adapters.stores.port import Connection, Lock
+from wfcore_adapters.stores.port import Lock
 
 _Details = tuple[Definition, State, tuple[str, ...]]
 
@@ -132,7 +132,7 @@ def _moments(commit: Commit, rows: list[InstanceRow]) -> list[_Moment]:
     return list(moments.values())
 
 
-class InstanceLookups(Calls):
+class InstanceLookups(Calls[Connection]):
     def instance(self, instance_id: str, *, connection: Connection | None = None) -> Instance:
         """Raises `NotFound`."""
 

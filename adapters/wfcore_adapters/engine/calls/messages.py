@@ -8,12 +8,11 @@ from wfcore.hosting import DEFAULT_KEEP, shown_key
 from wfcore.values.keys import key_text
 from wfcore.values.times import Duration, to_datetime
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls, Page
+from wfcore_adapters.engine.calls.base import Calls, Connection, Page
 from wfcore_adapters.engine.repository.messages import Content, content_of
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name
 from wfcore_adapters.errors import InvalidInput
-from wfcore_adapters.stores.port import Connection
 
 _DAMAGED = Content("(damaged)", "")
 
@@ -30,7 +29,7 @@ class ExpiredMessage:
     expired_at: datetime
 
 
-class Messages(Calls):
+class Messages(Calls[Connection]):
     def publish(
         self,
         name: str,

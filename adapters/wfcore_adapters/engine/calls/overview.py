@@ -6,7 +6,7 @@ from attrs import frozen
 
 from wfcore import Definition, Status
 from wfcore.values.times import to_datetime
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.runtime.commit import Commit
 
@@ -31,7 +31,7 @@ class Overview:
     """How many were published, and taken by no wait."""
 
 
-class Installation(Calls):
+class Installation(Calls[Connection]):
     def workflows(self) -> list[str]:
         """The ids of all that are deployed, sorted."""
         self._runtime.register()

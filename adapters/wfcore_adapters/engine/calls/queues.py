@@ -8,12 +8,11 @@ from attrs import evolve, frozen
 from wfcore import Refused
 from wfcore.scheduling import QueueState
 from wfcore.values.times import SECOND, to_datetime
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository.controls import DAMAGED_QUEUE
 from wfcore_adapters.engine.repository.lanes import lane_named
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name
-from wfcore_adapters.stores.port import Connection
 
 
 @frozen
@@ -30,7 +29,7 @@ class QueueInfo:
     running: int
 
 
-class Queues(Calls):
+class Queues(Calls[Connection]):
     def pause(self, name: str, *, connection: Connection | None = None) -> None:
         """No further action of the queue begins. Those under way finish."""
         self._set(name, True, connection)

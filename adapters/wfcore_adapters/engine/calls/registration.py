@@ -7,7 +7,7 @@ from wfcore import Definition, Problem
 from wfcore.hosting import NOTICE_KINDS, Notice, NoticeKind, printable
 from wfcore.problems import counted, did_you_mean
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.repository.lanes import Risk, lane_named, notice_lane
 from wfcore_adapters.engine.runtime.catalog import deploy
@@ -20,14 +20,14 @@ from wfcore_adapters.engine.runtime.starting import deploy_own
 from wfcore_adapters.engine.worker.performers import Performers
 from wfcore_adapters.errors import ConfigurationError, NotFound
 from wfcore_adapters.performers.handlers.handler import Handler
-from wfcore_adapters.stores.port import Connection, Lock
+from wfcore_adapters.stores.port import Lock
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _NOTICES_PER_COMMIT = 1000
 
 
-class Registration(Calls):
+class Registration(Calls[Connection]):
     def __init__(self, runtime: Runtime, performers: Performers) -> None:
         super().__init__(runtime)
         self._performers = performers

@@ -10,16 +10,15 @@ from wfcore.problems import unwrapped
 from wfcore.values.masking import shorten
 from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository.base import read_for
 from wfcore_adapters.engine.repository.instances import Origin
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.starting import definition_to_start, set_going
-from wfcore_adapters.stores.port import Connection
 
 
-class Repairs(Calls):
+class Repairs(Calls[Connection]):
     def set_variables(
         self,
         instance_id: str,

@@ -11,13 +11,13 @@ from wfcore.hosting import masked, needed_outputs, variables_at
 from wfcore.review import EntryStatus, EntryStatusName, ReviewEntry
 from wfcore.values import Variables
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls, Page
+from wfcore_adapters.engine.calls.base import Calls, Connection, Page
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.repository.base import is_storable, readable
 from wfcore_adapters.engine.repository.worklist import EntryFilter, entry_in
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.errors import InvalidInput, NotFound
-from wfcore_adapters.stores.port import Connection, Lock
+from wfcore_adapters.stores.port import Lock
 
 # A disturbance is described by its oldest case that can be read.
 _CASES_TRIED = 5
@@ -44,7 +44,7 @@ class ReviewCounts(TypedDict):
     held: int
 
 
-class ReviewLists(Calls):
+class ReviewLists(Calls[Connection]):
     def list(
         self,
         *,

@@ -11,18 +11,17 @@ from wfcore.problems import unwrapped
 from wfcore.review import ReviewEntry, commands, decide
 from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import owner_of
+from wfcore_adapters.engine.calls.base import Connection, owner_of
 from wfcore_adapters.engine.calls.review_lists import ReviewLists, entry_of
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name, newest_definition
 from wfcore_adapters.errors import Incomplete, InvalidInput, NotFound
-from wfcore_adapters.stores.port import Connection
 
 _RELEASES_PER_COMMIT = 200
 _FREE_TEXTS = ("note", "where", "state", "target_id", "next_step", "record_version")
 
 
-class Reviews(ReviewLists):
+class Reviews(ReviewLists[Connection]):
     """A command returns the entry as it then is, or raises `Refused` with the reason and changes nothing.
 
     With `revision`, an entry's as someone saw it, the command is refused if the entry has changed since.

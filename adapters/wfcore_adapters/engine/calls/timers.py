@@ -9,11 +9,10 @@ from attrs import frozen
 from wfcore import Refused, Status
 from wfcore.scheduling import Schedule
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import deploy_own, newest_definition
 from wfcore_adapters.errors import NotFound
-from wfcore_adapters.stores.port import Connection
 
 TimerStatus: TypeAlias = Literal["active", "paused", "inactive"]
 
@@ -33,7 +32,7 @@ class TimerInfo:
     """Only workers that have its file among their `workflows` fire it."""
 
 
-class Timers(Calls):
+class Timers(Calls[Connection]):
     def wake(
         self, workflow: str, *, actor: str | None = None, connection: Connection | None = None
     ) -> TimerInfo:

@@ -14,7 +14,7 @@ from wfcore.values import Variables, copy_of
 from wfcore.values.masking import shorten
 from wfcore.values.times import Duration
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository import (
     InstanceRow,
     Repository,
@@ -25,7 +25,7 @@ from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.starting import deploy_own
 from wfcore_adapters.errors import NotFound, Unprocessable
-from wfcore_adapters.stores.port import Connection, Lock
+from wfcore_adapters.stores.port import Lock
 
 _BATCH = 500
 
@@ -44,7 +44,7 @@ class Migration:
         return not self.reasons
 
 
-class Upkeep(Calls):
+class Upkeep(Calls[Connection]):
     """These calls work in batches, so that others get their turn in between."""
 
     def versions(self, workflow: str) -> dict[str, int]:
