@@ -124,7 +124,12 @@ class _Asyncpg(Protocol):
     def is_in_transaction(self) -> bool: ...
 
 
-AsyncConnection: TypeAlias = _AwaitsCommit | _Asyncpg
+class _PooledAsyncpg(Protocol):
+    def _detach(self) -> object:
+        """Its public methods are made at run time, where pyright does not see them."""
+
+
+AsyncConnection: TypeAlias = _AwaitsCommit | _Asyncpg | _PooledAsyncpg
 """The same for `engine.aio`: an async connection of aiosqlite, psycopg, asyncpg or SQLAlchemy, or an async session."""
 AnyConnection: TypeAlias = Connection | AsyncConnection
 
