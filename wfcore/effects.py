@@ -9,6 +9,9 @@ from wfcore.state import Status
 from wfcore.values import Value, Variables
 from wfcore.values.fields import Field
 
+WAIT_FOR_TRANSACTION = timedelta(minutes=5)
+"""A host times a transactional handler itself, once the transaction is open. The core allows it this much more."""
+
 
 def task_label(task: str, item: tuple[int, ...]) -> str:
     """`send` outside a `for_each`, `send[2]` in its third item, `send[2][0]` in a nested one."""
@@ -52,6 +55,8 @@ class CallHandler(_Attempt):
     offered: Variables = Factory(dict)
     whole: bool = field(default=False, kw_only=True)
     """Its task has `into`, so the result is one output even if it is an object."""
+    transactional: bool = field(default=False, kw_only=True)
+    """Its writes must commit with the step that takes its success, and otherwise be rolled back."""
 
 
 @frozen
@@ -233,3 +238,7 @@ Effect: TypeAlias = (
     | UpdateReviewEntry
     | InstanceFinished
 )
+
+
+def is_transactional(work: object) -> bool:
+    return type(work) is CallHandler and work.transactional

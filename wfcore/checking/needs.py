@@ -67,6 +67,7 @@ class Signature:
     """The parameters that receive the `Step`."""
     result: Type = ANY
     """The value that it returns, as the context would hold it."""
+    is_async: bool = False
 
     def misfits(self, handler: str, given: Collection[str], offered: Collection[str] = ()) -> list[str]:
         """Why a task with `<param>`s of these names cannot call it; empty if it can."""
@@ -155,3 +156,7 @@ def _object_misfit(variant: Variant, need: ObjectNeed, path: str) -> Misfit | No
     if need.rest and (inner := misfit(variant.rest, need.rest, f"{path}[]")):
         found.append(inner)
     return max(found, key=lambda each: each.certain, default=None)
+
+
+def async_refusal(handler: str) -> str:
+    return f"handler {handler!r} is async, but a transaction belongs to one thread; write it with a plain def"

@@ -11,6 +11,7 @@ from wfcore.hosting.correlation import (
     pairs,
     shown_key,
 )
+from wfcore.hosting.fencing import rejection
 from wfcore.hosting.history_text import aligned, printable, timeline
 from wfcore.hosting.recovery import (
     forsaken,
@@ -30,6 +31,6 @@ __all__ = [
     "DEFAULT_KEEP", "NOTICE_KINDS", "HumanTask", "Listener", "Notice", "NoticeKind", "Publication", "Worklist",
     "aligned", "forsaken", "give_up", "has_deadline_by", "is_listening", "is_out", "is_wanted", "judge_change",
     "keep", "label_of", "late_result", "leave_behind", "listener_for", "listening", "masked", "masker",
-    "needed_outputs", "pairs", "printable", "progress", "shown_key", "stand_in", "timeline", "variables_at",
-    "without_data",
+    "needed_outputs", "pairs", "printable", "progress", "rejection", "shown_key", "stand_in", "timeline",
+    "variables_at", "without_data",
 ]  # fmt: skip

@@ -16,9 +16,10 @@ from wfcore.effects import (
     Effect,
     InstanceFinished,
     UpdateReviewEntry,
+    is_transactional,
     task_label,
 )
-from wfcore.events import Begun, Event, Heartbeat
+from wfcore.events import Begun, Event, Heartbeat, Lost
 from wfcore.history import Kind, Record
 from wfcore.hosting import Worklist, timeline
 from wfcore.interpreter.step import Transition, step
@@ -162,7 +163,9 @@ class SimulatedHost:
         while asked := self._record(transition):
             for action in asked:
                 scripted, repeats = self._scripts.take(action.task, action.item)
-                if scripted.beats and isinstance(action, CallHandler):
+                if is_transactional(action):
+                    self._plan(*_cut_short(action, scripted), repeats)
+                elif scripted.beats and isinstance(action, CallHandler):
                     self._plan(0, action, scripted, repeats)
                 elif scripted.after <= micros_in(action.timeout):
                     self._plan(scripted.after, action, scripted._replace(beats=False), repeats)
@@ -212,6 +215,13 @@ class SimulatedHost:
         while (entry := self._worklist.entries[entry_id]).due_at and entry.due_at <= self.now:
             self._worklist.escalate_if_due(entry, self.now if entry.overdue else entry.due_at)
         return entry
+
+
+def _cut_short(action: Action, scripted: Scripted) -> tuple[Micros, Action, Scripted]:
+    """A transactional handler is timed by its host, and has no heartbeats."""
+    if scripted.after > (timeout := micros_in(action.timeout)):
+        return timeout, action, Scripted(lambda action_id: Lost.timed_out(action_id, timeout), timeout)
+    return scripted.after, action, scripted._replace(beats=False)
 
 
 def require(result: Result[T, object]) -> T:
