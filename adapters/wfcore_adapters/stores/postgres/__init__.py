@@ -16,6 +16,7 @@ from psycopg.pq import PipelineStatus, TransactionStatus
 from wfcore_adapters.forks import PerProcess
 from wfcore_adapters.stores.common import Abort, Listeners
 from wfcore_adapters.stores.port import Transaction
+from wfcore_adapters.stores.postgres.lending import PostgresLender
 from wfcore_adapters.stores.postgres.listener import listen
 from wfcore_adapters.stores.postgres.server import Server
 from wfcore_adapters.stores.postgres.session import NOW, SERVER, Backend, Session, Unreplicated, offset_of
@@ -57,6 +58,7 @@ class PostgresStore(SqlStore):
         self._contention = PerProcess(partial(Contention, parsed.pool_size))
         self._listeners = Listeners()  # Behind a pooler they hear nothing from the server.
         self._database: tuple[Any, ...] = ()  # Its name, and its server.
+        self.lender = PostgresLender(self._server, parsed.pool_size, stall_timeout, IDLE_SECONDS)
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         stops = self._listeners.add(wake), listen(self._server, self._schema, wake)
@@ -69,6 +71,7 @@ class PostgresStore(SqlStore):
 
     def close(self) -> None:
         self._pool.close()
+        self.lender.pool.close()
 
     def _connect(self) -> Session:
         session = self._server.connect()

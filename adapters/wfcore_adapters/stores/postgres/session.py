@@ -62,6 +62,7 @@ class Session(Wire):
     def __init__(self, connection: psycopg.Connection[Any], patience: float, address: str) -> None:
         super().__init__(connection, patience)
         self.address = address
+        self.connection = connection
         # By the function that gave them, which is never translated.
         self._warnings = warnings = set[str | None]()
         connection.add_notice_handler(lambda notice: warnings.add(notice.source_function))

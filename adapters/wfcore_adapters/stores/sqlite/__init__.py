@@ -19,6 +19,7 @@ from wfcore_adapters.stores.sql.hosts import wrong_kind
 from wfcore_adapters.stores.sql.pool import ConnectionPool
 from wfcore_adapters.stores.sqlite import library
 from wfcore_adapters.stores.sqlite.interpreter import SHORT_TURNS
+from wfcore_adapters.stores.sqlite.lending import SqliteLender
 from wfcore_adapters.stores.sqlite.locks import PATIENCE_SECONDS, Turnstile, is_busy, when_free
 
 DIALECT = statements.Dialect(
@@ -217,12 +218,14 @@ class SqliteStore(SqlStore):
         self._pool = ConnectionPool(partial(_connect, self.path, lock_timeout), empty_for_fork=True)
         self._listeners = Listeners()
         self._quick_until = 0.0
+        self.lender = SqliteLender(self.path)
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         return self._listeners.add(wake)
 
     def close(self) -> None:
         self._pool.close()
+        self.lender.pool.close()
 
     @contextmanager
     def _own(self, write: bool) -> Iterator[Transaction]:
