@@ -16,6 +16,7 @@ from wfcore_adapters.engine.repository.controls import DAMAGED_QUEUE
 from wfcore_adapters.engine.runtime.catalog import adopt, needs_adopting
 from wfcore_adapters.engine.runtime.checks import children_of, warnings_for
 from wfcore_adapters.engine.runtime.commit import Commit
+from wfcore_adapters.engine.runtime.joining import joined
 from wfcore_adapters.engine.runtime.shared import Shared, log
 from wfcore_adapters.errors import StoreError, Unprocessable
 from wfcore_adapters.stores.port import Connection, Lock, Store, StoreFailure, Transaction
@@ -66,6 +67,7 @@ class Runtime(Shared):
 
     def command(self, work: Callable[[Commit], T], connection: Connection | None = None) -> T:
         """Runs a caller's work and commits it, or leaves it in the host's transaction."""
+        work, connection = joined(self, work, connection)
         if connection is None:
             self.register()
         elif not self.in_use:
@@ -92,6 +94,8 @@ class Runtime(Shared):
     def attempt(
         self, work: Callable[[Commit], T], *, write: bool = True, connection: Connection | None = None
     ) -> T:
+        work, connection = joined(self, work, connection)
+
         def within(tx: Transaction) -> tuple[Commit, T]:
             commit = Commit(self, Repository(tx))
             return commit, work(commit)
