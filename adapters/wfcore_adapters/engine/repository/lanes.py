@@ -16,6 +16,7 @@ from wfcore import Action, CallHandler, CallWebhook, SendMail
 # The actions of an instance with more live frames than this wait apart from those of ordinary ones.
 WIDE = 32
 _WIDE_LANES = 8
+TRANSACTIONS = "a transaction"  # The one target of all transactional calls.
 # A look at the store costs more with every lane, and the context may name any number of hosts.
 _LANES_FOR_ANY_HOST = 256
 _HOST = re.compile(r"//(?:[^/?#]*@)?([^/?#]*)")
@@ -77,7 +78,7 @@ def calls_of(action: Action) -> tuple[HandlerCall, ...]:
 def target_of(action: Action) -> str:
     """Actions with the same target are likely to be slow together."""
     if isinstance(action, CallHandler):
-        return action.handler
+        return TRANSACTIONS if action.transactional else action.handler
     if not isinstance(action, CallWebhook):
         return "mail server" if isinstance(action, SendMail) else "this store"
     if action.base:

@@ -51,6 +51,7 @@ class Claims:
         """When a queue's rate next lets waiting work through."""
         self.met_locked_queue = False
         """Whether it has passed over a queue since the last survey, because someone else had locked it."""
+        self.most_transactions = 1
         self._worker_id = worker_id
         self._accepts = accepts
         self._notice_kinds = notice_kinds
@@ -94,7 +95,7 @@ class Claims:
             return False
         lanes = [lane_named(name) for name in self.lanes]
         risks = self.turns.allowed(held, {lane.risk for lane in lanes}, claiming=False)
-        room = Room(slots, self._concurrency, held, risks)
+        room = Room(slots, self._concurrency, held, risks, self.most_transactions)
         return any(room.allows(lane.target, lane.risk) for lane in lanes)
 
     def take(
@@ -110,7 +111,8 @@ class Claims:
             if action.queue is None and all(map(self._accepts, calls_of(action)))
         ]
         waiting = {risk for _, _, _, risk in asked}.union([lane_named(name).risk for name in self.lanes])
-        room = Room(slots, self._concurrency, held - ended, self.turns.allowed(held, waiting, claiming=True))
+        risks = self.turns.allowed(held, waiting, claiming=True)
+        room = Room(slots, self._concurrency, held - ended, risks, self.most_transactions)
         if not self.lanes:
             return self._take_asked(commit, room, asked)
         queues = _Queues(commit, freed)
