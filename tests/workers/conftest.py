@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from wfcore_adapters.engine.facade import Engine
-from workers.harness import Children, World
+from workers.harness import Books, Children, World
 
 
 @pytest.fixture
@@ -11,6 +11,13 @@ def world(tmp_path):
     world = World(tmp_path)
     yield world
     world.open_gate()
+
+
+@pytest.fixture
+def books(db_url, request):
+    books = Books(db_url if db_url.startswith("sqlite") else request.getfixturevalue("postgres_server").url)
+    yield books
+    books.run("DROP TABLE bookings")
 
 
 @pytest.fixture

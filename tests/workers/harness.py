@@ -3,15 +3,18 @@
 import multiprocessing
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
+
+import psycopg
 
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.performers.handler_api import Step
@@ -74,7 +77,7 @@ class World:
     def __init__(self, folder):
         self._log, self._gate = folder / "world.log", folder / "gate"
         self._log.touch()
-        self.handlers = {"mark": self.mark, "gated": self.gated}
+        self.handlers = {"mark": self.mark, "gated": self.gated, "book": self.book}
 
     def write(self, event, *words):
         with self._log.open("a") as log:
@@ -97,11 +100,43 @@ class World:
     def gated(self, step: Step):
         return self._act(step, lambda: until(self._gate.exists))
 
+    def book(self, step: Step):
+        return self._act(step, lambda: (book(step), time.sleep(0.003)))
+
     def _act(self, step, work):
         self.write("begin", step.instance_id, step.task)
         work()
         self.write("end", step.instance_id, step.task)
         return {"by": os.getpid()}
+
+
+class Books:
+    """A table of the host's, in the store's database. Nothing in it would refuse a row that is there already."""
+
+    def __init__(self, address):
+        self.address, self.on_sqlite = address.removeprefix("sqlite:///"), address.startswith("sqlite")
+        self.run("CREATE TABLE bookings (instance_id text, task text)")
+
+    def connect(self):
+        if self.on_sqlite:
+            return sqlite3.connect(self.address, isolation_level=None, timeout=PATIENCE)
+        return psycopg.connect(self.address, autocommit=True)
+
+    def run(self, statement):
+        with closing(self.connect()) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
+    def count(self):
+        return Counter(self.run("SELECT instance_id, task FROM bookings"))
+
+
+def booking(step):
+    return f"INSERT INTO bookings VALUES ('{step.instance_id}', '{step.task}')"
+
+
+def book(step: Step):
+    step.connection.execute(booking(step))
 
 
 class Background(threading.Thread):

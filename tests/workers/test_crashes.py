@@ -38,9 +38,9 @@ def once_each(ids):
     return Counter((instance_id, task) for instance_id in ids for task in UNSAFE)
 
 
-@pytest.mark.timeout(300 + 3 * KILLS)
-def test_killed_workers_lose_nothing_and_repeat_nothing(db_url, engine_on, children, world):
-    engine, chance, options = engine_on(db_url, ORDER), random.Random(5), {"lease": 1, "concurrency": 4}
+def kill_at_random(db_url, engine, children, world):
+    """Returns the orders that it has started, once they are at rest, and the tasks that a kill has cut off."""
+    chance, options = random.Random(5), {"lease": 1, "concurrency": 4}
     ids, killed, workers = [engine.start("order")], set(), children.workers(4, db_url, **options)
 
     def cut_off():
@@ -58,15 +58,34 @@ def test_killed_workers_lose_nothing_and_repeat_nothing(db_url, engine_on, child
         workers[workers.index(victim)] = children.workers(1, db_url, **options)[0]
     until(lambda: not engine.instances(status="active", limit=1))
     children.drain(workers)
+    print(f"{len(killed)} kills, {len(ids)} instances, {len(cut_off())} cut off")
+    return ids, cut_off()
 
+
+@pytest.mark.timeout(300 + 3 * KILLS)
+def test_killed_workers_leave_each_transactional_write_once(db_url, books, engine_on, children, world):
+    engine = engine_on(
+        db_url, workflow("order", *(call(each, "book", transactional="true") for each in UNSAFE))
+    )
+    ids, cut_off = kill_at_random(db_url, engine, children, world)
+    assert books.count() == once_each(ids)
+    assert all(world.count("begin")[each] > 1 for each in cut_off)
+    assert statuses(engine) == {"completed": len(ids)}
+    assert engine.reviews.list(limit=None) == []
+
+
+@pytest.mark.timeout(300 + 3 * KILLS)
+def test_killed_workers_lose_nothing_and_repeat_nothing(db_url, engine_on, children, world):
+    engine = engine_on(db_url, ORDER)
+    ids, cut_off = kill_at_random(db_url, engine, children, world)
     entries = engine.reviews.list(limit=None)
     assert set(unsafe(world.count("begin")).values()) == {1}
-    assert cut_off() <= {(entry.instance_id, entry.task) for entry in entries}
+    assert cut_off <= {(entry.instance_id, entry.task) for entry in entries}
     assert {(entry.code, entry.unknown) for entry in entries if entry.task in UNSAFE} == {
         ("worker_lost", True)
     }
     assert statuses(engine) == {"completed": len(ids) - len(entries), "active_with_errors": len(entries)}
-    print(f"{len(killed)} kills, {len(ids)} instances, {len(entries)} entries, {len(cut_off())} cut off")
+    print(f"{len(entries)} entries")
 
     ended = world.count("end")
     for entry in entries:

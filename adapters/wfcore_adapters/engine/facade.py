@@ -24,6 +24,7 @@ from wfcore_adapters.engine.runtime.shared import log
 from wfcore_adapters.engine.runtime.sources import Source, read_definitions
 from wfcore_adapters.engine.worker.loop import Worker
 from wfcore_adapters.engine.worker.performers import Performers, SendEmail, SendWebhook
+from wfcore_adapters.engine.worker.transactions import TransactionFactory
 from wfcore_adapters.errors import ConfigurationError, InvalidInput, StoreError
 from wfcore_adapters.forks import PerProcess
 from wfcore_adapters.performers.handlers.context import ContextFactory, Manager, context_factory
@@ -61,6 +62,7 @@ class Engine(EngineCalls):
         queues: Mapping[str, Queue | QueueOptions] | None = None,
         allow_hosts: Sequence[str] = (),
         around_handler: ContextFactory | Manager | None = None,
+        transaction: TransactionFactory | None = None,
         limits: Limits = DEFAULT_LIMITS,
         webhook_performer: SendWebhook | None = None,
         mail_performer: SendEmail | None = None,
@@ -91,6 +93,7 @@ class Engine(EngineCalls):
             None if around_handler is None else context_factory(around_handler),
             options.performer(webhook_performer or self._webhooks, "webhook_performer"),
             options.performer(mail_performer or self._mail, "mail_performer"),
+            None if transaction is None else options.transaction(transaction),
         )
         self._idle_workers: PerProcess[list[Worker]] = PerProcess(list)
         super().__init__(runtime, performers)
@@ -99,6 +102,7 @@ class Engine(EngineCalls):
         given = option(handlers or {}, Mapping, "handlers", "a mapping of names to functions")
         performers.add({name: performers.handler_for(name, each) for name, each in given.items()})
         runtime.warnings = warnings_for(runtime, runtime.sources, unparsed=unparsed)
+        performers.transactions.check(runtime.sources)
 
     @cached_property
     def aio(self) -> "AsyncEngine":

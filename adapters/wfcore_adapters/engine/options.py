@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypedDict
 
 from attrs import asdict, frozen
@@ -62,6 +63,15 @@ def setting(given: str | None, name: str, settings: Mapping[str, str]) -> str | 
 def performer(given: Any, name: str) -> Any:
     if is_async(option(given, Callable, name)):
         raise ConfigurationError(f"{name} must be a plain function, not an async one: it runs on a thread")
+    return given
+
+
+def transaction(given: Any) -> Any:
+    # What `@contextmanager` gives is callable too, as a decorator.
+    if isinstance(given, AbstractContextManager) or not callable(given) or is_async(given):
+        raise ConfigurationError(
+            "transaction must be a plain function that makes a context manager, such as a sessionmaker's `begin`"
+        )
     return given
 
 

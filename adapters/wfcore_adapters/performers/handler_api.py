@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, NoReturn, Protocol
 
 from attrs import field, frozen
 from typing_extensions import TypeVar
@@ -19,6 +19,8 @@ class WorkerLink(Protocol):
     def beat(self, details: Value) -> None: ...
 
     def is_cancelled(self) -> bool: ...
+
+    def connection(self) -> Any: ...
 
 
 class _Linked:
@@ -58,6 +60,16 @@ class Step(_Linked):
         """Whether the handler should stop: the action is withdrawn, has timed out, or is no longer this worker's."""
         link = _link_of(self)
         return link is not None and link.is_cancelled()
+
+    @property
+    def connection(self) -> Any:
+        """The open transaction of a transactional call: the driver's connection, or what `transaction` yields."""
+        link = _link_of(self)
+        return link.connection() if link else no_connection()
+
+
+def no_connection() -> NoReturn:
+    raise Fail('only a call with transactional="true" has a connection', "configuration")
 
 
 def linked(step: Step, link: WorkerLink) -> Step:

@@ -19,6 +19,7 @@ from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.engine.options import Meters, Queue, QueueOptions, Tracers
 from wfcore_adapters.engine.runtime.sources import Source
+from wfcore_adapters.engine.worker.transactions import TransactionFactory
 from wfcore_adapters.errors import ConfigurationError, InvalidInput
 from wfcore_adapters.performers.handlers.context import ContextFactory, Manager
 from wfcore_adapters.stores import MemoryStore, Store
@@ -43,6 +44,7 @@ class SimulatedOptions(TypedDict, total=False):
     queues: Mapping[str, Queue | QueueOptions] | None
     allow_hosts: Sequence[str]
     around_handler: ContextFactory | Manager | None
+    transaction: TransactionFactory | None
     limits: Limits
     tracer_provider: Tracers | None
     meter_provider: Meters | None

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
 
+from wfcore import Lost
 from wfcore.hosting import Notice
 from wfcore.values.times import MINUTE, SECOND, Micros
 from wfcore_adapters.engine.repository import WorkerRow
@@ -21,7 +22,9 @@ from wfcore_adapters.engine.worker.jobs import Beats, ClaimedJob, JobReport, too
 from wfcore_adapters.engine.worker.leases import Leases
 from wfcore_adapters.engine.worker.pulses import Pulses
 from wfcore_adapters.engine.worker.suspects import ORDINARY, Process
+from wfcore_adapters.engine.worker.timeouts import seconds_from_claim
 from wfcore_adapters.errors import Unprocessable
+from wfcore_adapters.stores.lending import lender_of
 
 # How often an idle worker lets it be known that it is there.
 _HEARTBEAT = 15 * SECOND
@@ -38,6 +41,11 @@ class _Round(NamedTuple):
     kept: frozenset[ClaimedJob]  # What the worker held before, and still does.
     beats: Beats
     stepped: set[str]  # The instances that it could lock, of those with reports or beats.
+
+
+def _if_uncommitted(job: ClaimedJob) -> JobReport:
+    """The core refuses this, unless the host's `transaction` has in fact left the success uncommitted."""
+    return JobReport(job, Lost(job.key[1], "reply_lost", "The engine's `transaction` ended without a commit"))
 
 
 class Coordinator:
@@ -69,6 +77,8 @@ class Coordinator:
         """Whether the last round did anything. If not, what it meant to do is locked by others."""
         self.process = process or Process()
         self.claims = Claims(self.id, accepts, runtime.subscribers, concurrency, self.process)
+        if lender := lender_of(runtime.store):
+            self.claims.most_transactions = lender.most_at_once
         self.leases = Leases(self.id, seconds)
         self.pulses = Pulses(seconds)
         self._held = frozenset[ClaimedJob]()  # Claimed, and without a recorded outcome.
@@ -143,7 +153,8 @@ class Coordinator:
         commit.repo.put_worker(self._row(commit, self._rounds))
         # Its own outcomes come first: after a pause it reports before it judges others.
         beats = self.pulses.to_send(self.reports, commit.time)
-        deferred, freed = outcomes.record(commit, self.reports, beats) if self.reports or beats else ([], {})
+        reports = [_if_uncommitted(each.job) if each.job.is_recorded else each for each in self.reports]
+        deferred, freed = outcomes.record(commit, reports, beats) if reports or beats else ([], {})
         stepped = set(commit.opened if beats else ())
         progressed = len(deferred) < len(self.reports)
         if do_due_work:
@@ -217,7 +228,7 @@ class Coordinator:
                 self._due.append(due_work.DEADLINES)
         for job in done.claimed:
             if not isinstance(job.work, Notice):
-                job.timeout_at = commit.time + job.work.timeout.total_seconds() * SECOND
+                job.timeout_at = commit.time + seconds_from_claim(job.work) * SECOND
                 job.watchlist = self.pulses.watchlist
         return done.claimed
 

@@ -35,6 +35,8 @@ class ClaimedJob:
     recorded_beat: Heartbeat | None = None
     unwanted: bool = False
     told_to_stop: bool = False  # Its handler has seen that it is unwanted.
+    alarm: threading.Event | None = None  # Rolls back the transaction that its handler runs in.
+    is_recorded: bool = False  # Its success has committed with its handler's writes.
 
     @property
     def has_new_beat(self) -> bool:

@@ -121,6 +121,8 @@ class Worker:
             if (report := items.popleft()) is None:
                 self._look_at = 0
                 continue
+            if report.job.is_recorded:  # What follows it waits in the store.
+                self._look_at = 0
             if report.job in running:
                 running.remove(report.job)
                 report.job.ended_in_time = clock is None or to_micros(clock()) <= report.job.timeout_at

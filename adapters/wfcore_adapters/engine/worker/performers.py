@@ -24,6 +24,8 @@ from wfcore import (
     Succeeded,
     WfcoreError,
 )
+from wfcore.checking.needs import async_refusal
+from wfcore.effects import is_transactional
 from wfcore.hosting import Notice, masker, printable
 from wfcore.replies import workflow_started
 from wfcore.values.masking import Masker, shorten
@@ -38,9 +40,10 @@ from wfcore_adapters.engine.runtime.starting import definition_to_start, start_i
 from wfcore_adapters.engine.worker.gate import is_still_wanted
 from wfcore_adapters.engine.worker.jobs import ClaimedJob, not_begun
 from wfcore_adapters.engine.worker.pulses import JobLink
+from wfcore_adapters.engine.worker.transactions import TransactionFactory, Transactions
 from wfcore_adapters.errors import StoreError
 from wfcore_adapters.performers.handler_api import Fail, Step, linked
-from wfcore_adapters.performers.handlers.context import ContextFactory, in_context
+from wfcore_adapters.performers.handlers.context import ContextFactory, Manager, in_context
 from wfcore_adapters.performers.handlers.handler import Handler
 from wfcore_adapters.performers.handlers.parameters import is_async
 from wfcore_adapters.performers.results import NotBegun, checked_outcome, outcome_of_error
@@ -63,8 +66,14 @@ _START_PAUSE_SECONDS = 0.05
 
 class Performers:
     def __init__(
-        self, runtime: Runtime, context: ContextFactory | None, webhook: SendWebhook, mail: SendEmail
+        self,
+        runtime: Runtime,
+        context: ContextFactory | None,
+        webhook: SendWebhook,
+        mail: SendEmail,
+        transaction: TransactionFactory | None,
     ) -> None:
+        self.transactions = Transactions(runtime, transaction, context)
         self.handlers = runtime.handlers
         self._accepted: dict[HandlerCall, bool] = {}
         self._runtime = runtime
@@ -88,11 +97,12 @@ class Performers:
 
     def handler_for(self, name: str, function: Callable[..., object]) -> Handler:
         if self._context and callable(function):
-            function = in_context(self._context, function, self._refuse_if_unwanted)
+            function = in_context(partial(_unless_entered, self._context), function, self._refuse_if_unwanted)
         return Handler(name, function, self._runtime.limits)
 
     def _refuse_if_unwanted(self) -> None:
-        if (job := _PERFORMING.get(None)) and not is_still_wanted(self._runtime, job):
+        job = _PERFORMING.get(None)
+        if job and not is_transactional(job.work) and not is_still_wanted(self._runtime, job):
             raise NotBegun("Nothing was done, because the action's time ran out in around_handler", 0)
 
     def make_attachment(self, attachment: Attachment, step: Step) -> bytes | str:
@@ -101,7 +111,7 @@ class Performers:
     def is_async(self, job: ClaimedJob) -> bool:
         work = job.work
         if type(work) is CallHandler:
-            return self.handlers[work.handler].is_async
+            return self.handlers[work.handler].is_async and not work.transactional
         return type(work) is Notice and any(map(is_async, self._runtime.subscribers.get(work.kind, ())))
 
     def perform(self, job: ClaimedJob) -> Outcome:
@@ -131,6 +141,8 @@ class Performers:
     def _perform(self, job: ClaimedJob, row: InstanceRow, action: Action) -> Outcome:
         try:
             if isinstance(action, CallHandler):
+                if action.transactional:
+                    return self._call_in_transaction(job, row, action)
                 handler = self.handlers[action.handler]
                 step = self._step(job, row, action) if handler.wants_step else None
                 return handler.perform(action, step, partial(_keep_traceback, job))
@@ -149,6 +161,18 @@ class Performers:
                 _keep_traceback(job, error)
                 return evolve(outcome, unknown=True)
             return outcome
+
+    def _call_in_transaction(self, job: ClaimedJob, row: InstanceRow, call: CallHandler) -> Outcome:
+        handler, step = self.handlers[call.handler], _step_of(row, call)
+        if handler.is_async:  # The checker has not seen a workflow that another process deployed.
+            return Failed(call.id, async_refusal(call.handler), "configuration")
+
+        def run(connection: Callable[[], object]) -> Outcome:
+            linked(step, JobLink(self._runtime, job, connection))
+            outcome = handler.perform(call, step, partial(_keep_traceback, job))
+            return self._to_report(job, row, outcome) if isinstance(outcome, Succeeded) else outcome
+
+        return self.transactions.perform(job, call, run)
 
     async def _call_async(self, job: ClaimedJob, row: InstanceRow, call: CallHandler) -> Outcome:
         handler = self.handlers[call.handler]
@@ -281,6 +305,12 @@ class Performers:
             )
             outcome = Failed(notice.id, failure)
         return outcome
+
+
+def _unless_entered(around_handler: ContextFactory) -> Manager:
+    """For a transactional call it has been entered already, around the transaction."""
+    job = _PERFORMING.get(None)
+    return nullcontext() if job and is_transactional(job.work) else around_handler()
 
 
 def _step_of(row: InstanceRow, action: Action) -> Step:

@@ -9,6 +9,7 @@ from functools import partial
 from time import monotonic
 
 from wfcore import Heartbeat
+from wfcore.effects import is_transactional
 from wfcore.hosting import is_wanted
 from wfcore.values import Value
 from wfcore.values.times import SECOND, Micros
@@ -17,6 +18,7 @@ from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.worker.jobs import Beats, ClaimedJob, JobReport, Watchlist
 from wfcore_adapters.engine.worker.timeouts import seconds_allowed
 from wfcore_adapters.errors import StoreError, Unprocessable
+from wfcore_adapters.performers.handler_api import no_connection
 
 _LONGEST_GAP_SECONDS = 1
 _LOCKED_PAUSE_SECONDS = 0.05
@@ -25,14 +27,21 @@ _LOCKED_PAUSE_SECONDS = 0.05
 class JobLink:
     """The handler's end, behind its `Step`."""
 
-    __slots__ = ("_job", "_runtime")
+    __slots__ = ("_job", "_runtime", "connection")
 
-    def __init__(self, runtime: Runtime, job: ClaimedJob) -> None:
+    def __init__(
+        self, runtime: Runtime, job: ClaimedJob, connection: Callable[[], object] = no_connection
+    ) -> None:
+        self.connection = connection
         self._runtime = runtime
         self._job = job
 
     def beat(self, details: Value) -> None:
         job, last = self._job, self._job.beat
+        if is_transactional(
+            job.work
+        ):  # It must not keep its locks, nor hand on progress that is rolled back.
+            return
         job.beat = Heartbeat(job.key[1], last.details if last and details is None else details)
         job.timeout_at_monotonic = monotonic() + seconds_allowed(job)
         if last is None and job.watchlist:

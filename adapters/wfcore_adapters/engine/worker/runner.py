@@ -63,7 +63,9 @@ class Runner:
         return refused
 
     def cancel(self, job: ClaimedJob) -> None:
-        """Only an `async` handler can be stopped. A loop that has been closed runs none."""
+        """Only a transaction and an `async` handler can be stopped. A loop that has been closed runs none."""
+        if job.alarm:
+            job.alarm.set()
         if self._performers.is_async(job):
             with suppress(RuntimeError):
                 self._loop().call_soon_threadsafe(self._cancel_task, job)

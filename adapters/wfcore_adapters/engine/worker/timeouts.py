@@ -3,7 +3,8 @@
 import math
 from datetime import timedelta
 
-from wfcore import Lost
+from wfcore import Action, Lost
+from wfcore.effects import WAIT_FOR_TRANSACTION, is_transactional
 from wfcore.hosting import Notice
 from wfcore.values.times import SECOND, Micros
 from wfcore_adapters.engine.worker.gate import Gate
@@ -30,7 +31,7 @@ class Timeouts:
             if isinstance(job.work, Notice):
                 allowed = _NOTICE_TIMEOUT.total_seconds()
             else:
-                allowed, actions = job.work.timeout.total_seconds(), actions + 1
+                allowed, actions = seconds_from_claim(job.work), actions + 1
                 # Its timeout runs from the claim. Begun any later, it would have too little of that left.
                 job.begin_by = claimed_at + allowed / 2
             job.timeout_at_monotonic = now + allowed
@@ -74,6 +75,12 @@ class Timeouts:
 
 def seconds_allowed(job: ClaimedJob) -> float:
     return (_NOTICE_TIMEOUT if isinstance(job.work, Notice) else job.work.timeout).total_seconds()
+
+
+def seconds_from_claim(action: Action) -> float:
+    return (
+        action.timeout + WAIT_FOR_TRANSACTION if is_transactional(action) else action.timeout
+    ).total_seconds()
 
 
 def timed_out(job: ClaimedJob) -> Lost:

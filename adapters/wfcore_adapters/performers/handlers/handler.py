@@ -49,6 +49,7 @@ class Handler:
             required=self._required,
             others=ANYTHING if self._others else None,
             steps=self._steps,
+            is_async=self.is_async,
         )
         self._signature: Signature | None = None
         needs = Needs()
