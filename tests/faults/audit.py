@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from faults.dice import require
 from faults.flows import QUEUES
+from faults.transactions import Books
 from support.random_runs import check_invariants
 from wfcore.codec.parts import has_parts, join
 from wfcore.codec.records import load_history, load_record
@@ -54,6 +55,7 @@ class Audit:
         self._logged = defaultdict(str)
         self._held = set()
         self._timer_runs = []
+        self._books = Books(dice, world)
 
     def state_of(self, instance_id):
         return self._state(self._rows(INSTANCES, Is("id", "=", instance_id))[0])
@@ -76,6 +78,7 @@ class Audit:
 
     def on_commit(self, changes):
         touched, claims = [], False
+        self._books.check(changes)
         for change in changes:
             table = change.table
             if table is HISTORY:

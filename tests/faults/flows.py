@@ -41,6 +41,11 @@ def _flow(number):
     for task in tasks:
         if task.get("type") in ("call", "webhook", "email", "start") and rng.random() < 0.2:
             task.set("queue", rng.choice(list(QUEUES)))
+        # By its id, so that the draws stay as they are.
+        facts = written.actions.get(task.get("id"))
+        is_plain_call = task.get("type") == "call" and facts.role != "verify" and not facts.check
+        if is_plain_call and int(task.get("id").removeprefix("call")) % 3 == 0:
+            task.set("transactional", "true")
     if written.timer and rng.random() < 0.5:
         root.find("timer").attrib |= {"cron": "*/2 * * * *", "catch_up": rng.choice(["once", "none"])}
     if number % 8 == 3:  # Few runs get as far as a keyed wait by themselves.

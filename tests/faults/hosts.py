@@ -6,8 +6,10 @@ from attrs import evolve
 
 from faults.dice import require
 from faults.flows import CHILD_DEFINITION, QUEUES
-from faults.store import Crash, FaultyStore
+from faults.store import Crash
+from faults.transactions import JoinableStore, perform_in_transaction
 from wfcore import CallHandler, GivenBack, Lost, StartWorkflow, Succeeded
+from wfcore.effects import is_transactional
 from wfcore.hosting import NOTICE_KINDS, Notice
 from wfcore.values.times import SECOND
 from wfcore_adapters.engine.facade import Engine
@@ -38,8 +40,15 @@ class Host:
     def _boot(self):
         run, dice = self._run, self._dice
         self.name = f"host-{dice.new_id(0)}"
-        self.store = FaultyStore(run.database, dice, self.name)
-        self.engine = Engine(self.store, clock=dice.now, settings={}, queues=QUEUES, timer_retries=1)
+        self.store = JoinableStore(run.database, dice, self.name)
+        self.engine = Engine(
+            self.store,
+            clock=dice.now,
+            settings={},
+            queues=QUEUES,
+            timer_retries=1,
+            transaction=self.store.begin,
+        )
         runtime = self.engine._runtime
         runtime.new_id = dice.new_id
         # It knows every version without parsing it, and starts whichever the store has as the newest.
@@ -207,6 +216,8 @@ class Host:
                     outcome, logged = started, False
                 if isinstance(started, GivenBack):
                     self._run.world.end_doubt(running.deed)
+            if is_transactional(job.work):
+                outcome, logged = perform_in_transaction(self.engine, job, running.deed, outcome), False
             if logged:
                 self._marks[job] = running.deed.mark
             dice.counts["outcome late"] += running.abandoned

@@ -14,7 +14,7 @@ from wfcore.tasks.action import ActionTask
 from wfcore.tasks.compensate import CompensateTask
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.runtime.runtime import StoreFailed
-from wfcore_adapters.engine.worker import notices, outcomes
+from wfcore_adapters.engine.worker import notices, outcomes, transactions
 from wfcore_adapters.engine.worker.coordinator import Coordinator
 from wfcore_adapters.engine.worker.matching import Matching
 
@@ -32,6 +32,11 @@ def no_fencing(patch):
         return apply(run, evolve(event, id=frame.action) if stale else event)
 
     patch(step, "_apply_to_attempt", unfenced)
+
+
+def rejected_writes_commit(patch):
+    """A transactional handler's writes commit though the core has rejected its result."""
+    patch(transactions, "rejection", lambda call, transition: None)
 
 
 def launch_before_the_commit(patch):
@@ -131,6 +136,7 @@ def locked_instance_counts_as_matched(patch):
     ("plant", "symptom"),
     [
         (no_fencing, "has the jobs"),
+        (rejected_writes_commit, "a commit has the writes of"),
         (launch_before_the_commit, "is performed without a claim"),
         (repeat_after_worker_lost, "is repeated without permission"),
         (plain_retry_repeats_anything, "is repeated without permission"),

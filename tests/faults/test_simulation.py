@@ -19,6 +19,7 @@ def test_every_promise_holds_under_every_kind_of_fault():
     commands += ["publish"]
     seen += [
         "message taken",
+        "transactional write",
         "details reach the next attempt",
         "check finds nothing",
         "check finds it done",

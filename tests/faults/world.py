@@ -8,6 +8,7 @@ from attrs import evolve
 
 from faults.dice import require
 from wfcore import CallWebhook, Failed, Lost, Postponed, Succeeded
+from wfcore.effects import is_transactional
 from wfcore.history import Kind
 from wfcore.state import frame_of
 
@@ -47,6 +48,9 @@ class World:
         facts = self._facts.get(label.partition("[")[0])
         return instance_id, label, frame_of(effect_id) if facts and facts.may_recur else 0
 
+    def is_transactional(self, mark):
+        return mark in self._deeds and is_transactional(self._deeds[mark].action)
+
     def doubts(self):
         """The unsafe duties that may have been carried out, and that nothing has settled."""
         return [duty for duty, deeds in self._doubts.items() if deeds]
@@ -77,7 +81,7 @@ class World:
             checks = self.duty(instance_id, str(holder), evolve(action, task=task).label)
         deed = Deed(f"#{len(self._deeds)}#", instance_id, action, duty, checks)
         self._deeds[deed.mark] = deed
-        if not facts.idempotent and not checks:
+        if not (facts.idempotent or checks or is_transactional(action)):
             self._doubts[duty].append(deed)
         return deed
 
