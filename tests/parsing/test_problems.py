@@ -53,7 +53,7 @@ ONE_MISTAKE = [
     (task("call", "", "<handler>h</handler>"), 'write it as the attribute handler="…"'),
     (
         task("call", 'handler="h" retries="3"'),
-        "it takes 'timeout', 'idempotent', 'queue', 'into' or 'sensitive'",
+        "it takes 'timeout', 'idempotent', 'queue', 'into', 'sensitive' or 'transactional'",
     ),
     (task("call", 'handler="h"', "<retry/>"), '<retry> stands directly in <task type="try_catch">'),
     (task("call", 'handler="h"', '<params><param name="a"/></params>'), "write what it holds without it"),

@@ -89,6 +89,23 @@ def test_a_failure_or_a_rejected_result_rolls_all_back(run, books, then, code):
     assert_undone(engine, books, code)
 
 
+def test_it_works_in_items_under_a_reminder_and_as_an_undo(db_url, engine_on, books):
+    undo = f"<undo>{call('unbook', 'book', transactional='true')}</undo>"
+    reminded = BOOK.replace("/>", f'>{undo}<after for="1h">{call("remind")}</after></task>')
+    source = workflow(
+        "flow",
+        '<on_cancel><task type="compensate" id="back"/></on_cancel>',
+        f'<task type="for_each" id="each" items="[1, 2]" as="item">{reminded}</task>',
+        '<task type="wait" id="rest" signal="go"/>',
+    )
+    engine = engine_on(db_url, source, handlers={"book": book})
+    instance_id = engine.start("flow")
+    engine.run_due()
+    engine.cancel(instance_id)
+    engine.run_due()
+    assert books.count() == {(instance_id, "book"): 2, (instance_id, "unbook"): 2}
+
+
 def test_a_postponement_rolls_back(run, books):
     engine, instance_id = run(lambda step: raising(Postpone()))
     assert (books.count(), statuses(engine)) == ({}, {"active": 1})
@@ -332,7 +349,7 @@ def test_a_simulated_engine_takes_a_connection_of_the_test():
 def test_through_a_pooler_it_leaves_nothing_in_the_shared_sessions(own_postgres_server, engine_on):
     books = Books(own_postgres_server.url)
     left = "SELECT name FROM pg_cursors WHERE is_holdable UNION SELECT name FROM pg_prepared_statements"
-    with or_skip(PgBouncer, own_postgres_server, default_pool_size=2) as pooler:
+    with or_skip(PgBouncer, own_postgres_server, default_pool_size=6) as pooler:
         engine = engine_on(pooler.url, FLOW, handlers={"book": book})
         ids = engine.start_many("flow", [{}] * 30)
         engine.run_due()
