@@ -169,8 +169,10 @@ def test_a_handler_past_its_timeout_loses_its_locks_and_writes_no_more(db_url, e
         engine.signal(child, "go")
         rows = step.connection.execute("SELECT 1 FROM bookings UNION ALL SELECT 2")
         step.heartbeat()
-        with suppress(Exception):
-            go_on.wait(PATIENCE) if hangs == "in Python" else rows.connection.execute(ENDLESS)
+        if hangs == "in a query":
+            with suppress(Exception):
+                rows.connection.execute(ENDLESS)
+        go_on.wait(PATIENCE)
         for write in (lambda: rows.connection.execute(booking(step)), lambda: engine.start("child")):
             try:
                 write()
