@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from wfcore_adapters import flow as flow
     from wfcore_adapters.public import *  # noqa: F403
 else:
     # Every pytest run of a host imports this package for its plugin, so the engine is loaded only when named.

@@ -47,3 +47,31 @@ class Unprocessable(StoreError):
             trace = trace.tb_next
         place = f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}" if trace else ""
         return cls(instance_id, f"{type(error).__name__}{place}")
+
+
+class NoResult(WfcoreError):
+    """The instance has no result to give, or none yet."""
+
+    def __init__(self, message: str, instance_id: str = "") -> None:
+        super().__init__(message)
+        self.instance_id = instance_id
+
+
+class InstanceFailed(NoResult):
+    """`code` and `reason` are those of its error, masked."""
+
+    code = reason = ""
+
+
+class InstanceCancelled(NoResult):
+    reason = ""
+
+
+class NeedsReview(NoResult):
+    """It goes on only once a person has dealt with its `entries`, or has requeued it as a dead letter."""
+
+    entries: tuple[str, ...] = ()
+
+
+class StillRunning(NoResult, TimeoutError):
+    """The caller's time has run out. The instance goes on."""

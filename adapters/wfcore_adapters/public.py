@@ -14,14 +14,24 @@ from wfcore_adapters.engine.calls.upkeep import Migration
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.engine.options import Queue
 from wfcore_adapters.engine.repository.controls import DeadLetter
-from wfcore_adapters.errors import ConfigurationError, InvalidInput, NotFound, StoreError
+from wfcore_adapters.errors import (
+    ConfigurationError,
+    InstanceCancelled,
+    InstanceFailed,
+    InvalidInput,
+    NeedsReview,
+    NoResult,
+    NotFound,
+    StillRunning,
+    StoreError,
+)
 from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, Step
 from wfcore_adapters.stores.port import Connection, Store
 
 __all__ = [
     "ConfigurationError", "Connection", "DeadLetter", "Disturbance", "Done", "Engine", "EntryStatus",
-    "ExpiredMessage", "Fail", "HumanTask", "Instance", "InvalidInput", "LogLine", "Migration", "NotFound",
-    "Notice", "Overview", "Page", "Postpone", "Queue", "QueueInfo", "QueueKeyInfo", "Refused",
-    "Resolution", "ReviewCounts", "ReviewEntry", "Step", "Store", "StoreError", "TimerInfo", "WfcoreError",
-    "WorkerInfo",
+    "ExpiredMessage", "Fail", "HumanTask", "Instance", "InstanceCancelled", "InstanceFailed", "InvalidInput",
+    "LogLine", "Migration", "NeedsReview", "NoResult", "NotFound", "Notice", "Overview", "Page", "Postpone",
+    "Queue", "QueueInfo", "QueueKeyInfo", "Refused", "Resolution", "ReviewCounts", "ReviewEntry", "Step",
+    "StillRunning", "Store", "StoreError", "TimerInfo", "WfcoreError", "WorkerInfo",
 ]  # fmt: skip

@@ -72,6 +72,10 @@ def truthy(found: Type) -> Type:
 
 def falsy(found: Type) -> Type:
     found = found.without(ValueKind.TRUE, ValueKind.MISSING)
+    if found.variants and all(
+        any(not each.may_be_missing for each in own.fields.values()) for own in found.variants
+    ):
+        found = found.without(ValueKind.OBJECT)  # Only an empty one counts as false.
     return found.with_literals(found.literals & {"", 0}) if found.literals else found
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from wfcore.definition import DISCARD
 from wfcore.python import arguments, constants, inputs, operators, records, shapes, texts, vocabulary
 from wfcore.python.arguments import Arguments
-from wfcore.python.body import Body
+from wfcore.python.body import FunctionBody
 from wfcore.python.declarations import StepMark, Workflow, mark_of
-from wfcore.python.markup import Element, Level, Term, as_prose
+from wfcore.python.markup import Level, Tag, Term, as_prose
 from wfcore.python.shapes import Shape
 from wfcore.values.hints import signature_of
 
@@ -20,14 +20,14 @@ class Action(NamedTuple):
     kind: str
     about: str
     attributes: dict[str, str | None]
-    children: list[Element]
+    children: list[Tag]
     shape: Shape
     field: str = ""
     """The one of its outputs that the call gives, if not all."""
 
 
-def check_awaiting(body: Body, node: ast.Call, *, is_async: bool) -> None:
-    """`Body.awaited` has None for the call that a lambda stands for, which cannot be awaited there."""
+def check_awaiting(body: FunctionBody, node: ast.Call, *, is_async: bool) -> None:
+    """`FunctionBody.awaited` has None for the call that a lambda stands for, which cannot be awaited there."""
     awaited, name = body.awaited.get(node, False), ast.unparse(node.func)
     if is_async and awaited is False:
         body.refuse(node, f"`{name}` is async, so it must be awaited, in an `async def`")
@@ -36,8 +36,8 @@ def check_awaiting(body: Body, node: ast.Call, *, is_async: bool) -> None:
 
 
 def params_for(
-    body: Body, node: ast.Call, function: Callable[..., Any], *, partly: bool = False
-) -> list[Element]:
+    body: FunctionBody, node: ast.Call, function: Callable[..., Any], *, partly: bool = False
+) -> list[Tag]:
     signature = signature_of(function)
     given = arguments.bound(body, node, signature, partly=partly)
     others = next((each for each in signature.parameters.values() if each.kind is each.VAR_KEYWORD), None)
@@ -54,7 +54,7 @@ def result_of(function: Callable[..., Any]) -> Shape:
     return inputs.shape_in(function, signature_of(function).return_annotation)
 
 
-def step(body: Body, node: ast.Call, function: Any) -> Action | None:
+def step(body: FunctionBody, node: ast.Call, function: Any) -> Action | None:
     """None unless the function is a step."""
     if not isinstance(declared := mark_of(function), StepMark):
         return None
@@ -70,7 +70,7 @@ def step(body: Body, node: ast.Call, function: Any) -> Action | None:
     return Action("call", declared.name, {"handler": declared.name, **options}, params, result_of(function))
 
 
-def _members(body: Body, node: ast.expr | None) -> Iterator[tuple[ast.expr, ast.expr]]:
+def _members(body: FunctionBody, node: ast.expr | None) -> Iterator[tuple[ast.expr, ast.expr]]:
     """The keys and values of a dict whose keys are in the source, or in a constant."""
     if node and isinstance(value := constants.known(body, node), dict):
         yield from (
@@ -83,11 +83,11 @@ def _members(body: Body, node: ast.expr | None) -> Iterator[tuple[ast.expr, ast.
         body.refuse(node, "write this as a dict with its keys, such as {'name': value}")
 
 
-def _texts(body: Body, node: ast.AST, given: dict[str, str | None]) -> list[Element]:
+def _texts(body: FunctionBody, node: ast.AST, given: dict[str, str | None]) -> list[Tag]:
     return [body.element(node, tag, (), text) for tag, text in given.items() if text is not None]
 
 
-def _webhook(body: Body, node: ast.Call) -> Action:
+def _webhook(body: FunctionBody, node: ast.Call) -> Action:
     given = Arguments(body, node, vocabulary.webhook)
     children = [body.element(node, "url", (), texts.prose(body, given.get("url")), **given.options("base"))]
     children += _texts(body, node, given.options("method"))
@@ -117,13 +117,13 @@ def _webhook(body: Body, node: ast.Call) -> Action:
     )
 
 
-def handler_call(body: Body, call: ast.expr) -> Action:
+def handler_call(body: FunctionBody, call: ast.expr) -> Action:
     """A step that a task calls on the side."""
     found = step(body, call, constants.known(body, call.func)) if isinstance(call, ast.Call) else None
     return found or body.refuse(call, "this must be the call of one step")
 
 
-def _email(body: Body, node: ast.Call) -> Action:
+def _email(body: FunctionBody, node: ast.Call) -> Action:
     given = Arguments(body, node, vocabulary.email)
     children = _texts(body, node, {"from": texts.prose(body, given.get("sender"))})
     children += _texts(body, node, given.prose("to", "cc", "bcc", "reply_to", "subject", "body", "html"))
@@ -137,7 +137,7 @@ def _email(body: Body, node: ast.Call) -> Action:
     return Action("email", "email", {}, children, shapes.shape_of(vocabulary.Sent))
 
 
-def _start(body: Body, node: ast.Call, *, waits: bool) -> Action:
+def _start(body: FunctionBody, node: ast.Call, *, waits: bool) -> Action:
     given = Arguments(body, node, vocabulary.start, ahead=False)
     call = given.nodes["call"]
     if not isinstance(call, ast.Call) or not isinstance(other := constants.known(body, call.func), Workflow):
@@ -153,7 +153,7 @@ def _start(body: Body, node: ast.Call, *, waits: bool) -> Action:
     return Action("start", other.name, attributes, children, shape, "" if waits else "instance")
 
 
-_KINDS: dict[object, Callable[[Body, ast.Call], Action]] = {
+_KINDS: dict[object, Callable[[FunctionBody, ast.Call], Action]] = {
     vocabulary.webhook: _webhook,
     vocabulary.email: _email,
     vocabulary.start: partial(_start, waits=False),
@@ -167,7 +167,7 @@ def is_action(function: object) -> bool:
     )
 
 
-def _read(body: Body, node: ast.expr) -> tuple[Action, Arguments | None]:
+def _read(body: FunctionBody, node: ast.expr) -> tuple[Action, Arguments | None]:
     """With the options of a `flow.action` around it."""
     function, options = constants.known(body, node.func) if isinstance(node, ast.Call) else None, None
     if isinstance(node, ast.Call) and function is vocabulary.action:
@@ -183,7 +183,7 @@ def _read(body: Body, node: ast.expr) -> tuple[Action, Arguments | None]:
     return step(body, node, function) or _KINDS[function](body, node), options
 
 
-def _inner(body: Body, work: ast.expr, into: str, *given: Term) -> Element:
+def _inner(body: FunctionBody, work: ast.expr, into: str, *given: Term) -> Tag:
     """The action in an `<undo>` or a `<verify>`."""
     call, aliases = arguments.as_call(body, work, *given)
     with body.aliasing(aliases):
@@ -192,8 +192,8 @@ def _inner(body: Body, work: ast.expr, into: str, *given: Term) -> Element:
 
 
 def _element(
-    body: Body, node: ast.AST, action: Action, given: Arguments | None, into: str | None
-) -> tuple[Element, Term]:
+    body: FunctionBody, node: ast.AST, action: Action, given: Arguments | None, into: str | None
+) -> tuple[Tag, Term]:
     options = given.nodes if given else {}
     name = body.new_id(constants.option(body, options.get("name")) or action.about)
     # Until the result has passed its test, the author's variable keeps its value.
@@ -214,7 +214,7 @@ def _element(
     return task, result
 
 
-def _clauses(body: Body, given: Arguments, into: str, result: Term) -> Iterator[Element]:
+def _clauses(body: FunctionBody, given: Arguments, into: str, result: Term) -> Iterator[Tag]:
     def test(work: ast.expr) -> str:
         return operators.truth(
             body, work, body.without_tasks(work, partial(arguments.called, body, work, result))
@@ -231,14 +231,14 @@ def _clauses(body: Body, given: Arguments, into: str, result: Term) -> Iterator[
         yield body.element(undo, "undo", [_inner(body, undo, DISCARD, result)])
 
 
-def translate(body: Body, node: ast.Call, into: str | None) -> Term:
+def translate(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     task, result = _element(body, node, *_read(body, node), into)
     body.tasks.append(task)
     retried(body, node)
     return result
 
 
-def retried(body: Body, node: ast.AST) -> None:
+def retried(body: FunctionBody, node: ast.AST) -> None:
     """Gives the last task a retry of its own, so that no `except` within a `flow.retry` comes before it."""
     if body.retry:
         task = body.tasks.pop()

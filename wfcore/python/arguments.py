@@ -5,13 +5,13 @@ import inspect
 from collections.abc import Callable, Iterator
 
 from wfcore.python import constants, texts
-from wfcore.python.body import Body
+from wfcore.python.body import FunctionBody
 from wfcore.python.declarations import mark_of
 from wfcore.python.markup import Term
 from wfcore.values.hints import signature_of
 
 
-def refuse_stars(body: Body, node: ast.Call) -> None:
+def refuse_stars(body: FunctionBody, node: ast.Call) -> None:
     if any(isinstance(each, ast.Starred) for each in node.args) or any(
         not each.arg for each in node.keywords
     ):
@@ -19,7 +19,7 @@ def refuse_stars(body: Body, node: ast.Call) -> None:
 
 
 def bound(
-    body: Body, node: ast.Call, signature: inspect.Signature, *, partly: bool = False
+    body: FunctionBody, node: ast.Call, signature: inspect.Signature, *, partly: bool = False
 ) -> dict[str, ast.expr]:
     """In the order in which they are written."""
     refuse_stars(body, node)
@@ -36,7 +36,7 @@ def bound(
     return {names[id(each)]: each for each in node.args} | named
 
 
-def as_call(body: Body, work: ast.expr, *given: Term) -> tuple[ast.expr, dict[str, Term]]:
+def as_call(body: FunctionBody, work: ast.expr, *given: Term) -> tuple[ast.expr, dict[str, Term]]:
     """A function that is passed on, as the expression that calling it amounts to, with the aliases for that."""
     if isinstance(work, ast.Lambda):
         own = work.args
@@ -54,7 +54,7 @@ def as_call(body: Body, work: ast.expr, *given: Term) -> tuple[ast.expr, dict[st
     return expression, dict(zip(names, given, strict=True))
 
 
-def called(body: Body, work: ast.expr, *given: Term, into: str | None = None) -> Term:
+def called(body: FunctionBody, work: ast.expr, *given: Term, into: str | None = None) -> Term:
     expression, aliases = as_call(body, work, *given)
     with body.aliasing(aliases):
         return body.value(expression, into)
@@ -64,7 +64,7 @@ class Arguments:
     """Those of one of flow's own functions. Steps among them are translated `ahead`, in Python's order."""
 
     def __init__(
-        self, body: Body, node: ast.Call, function: Callable[..., object], *, ahead: bool = True
+        self, body: FunctionBody, node: ast.Call, function: Callable[..., object], *, ahead: bool = True
     ) -> None:
         self._body = body
         given = bound(body, node, signature_of(function))
@@ -106,7 +106,7 @@ def _parts(node: ast.expr) -> Iterator[ast.expr]:
         yield node.value if isinstance(node, ast.FormattedValue) else node
 
 
-def _calls_out(body: Body, node: ast.expr) -> bool:
+def _calls_out(body: FunctionBody, node: ast.expr) -> bool:
     """Whether it calls a step or a subflow."""
     callees = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
     return any(

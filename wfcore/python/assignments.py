@@ -5,7 +5,7 @@ from functools import partial
 
 from wfcore.definition import DISCARD
 from wfcore.python import comprehensions, functions, operators, records, shapes, sharing
-from wfcore.python.body import Body
+from wfcore.python.body import FunctionBody
 from wfcore.python.markup import Term
 
 _CHANGING = ("append", "extend", "update")
@@ -23,13 +23,13 @@ _ALSO_CHANGING = (
 )
 
 
-def variable_for(body: Body, target: ast.Name) -> str:
+def variable_for(body: FunctionBody, target: ast.Name) -> str:
     if target.id in body.aliases or target.id in body.functions:
         body.refuse(target, f"`{target.id}` stands for something else here; assign to another name")
     return body.stored(target.id)
 
 
-def bind(body: Body, target: ast.expr, term: Term, *also: tuple[str, Term]) -> None:
+def bind(body: FunctionBody, target: ast.expr, term: Term, *also: tuple[str, Term]) -> None:
     """As one task, which assigns all or nothing."""
     if not isinstance(target, ast.Name):
         # Each part must be read before any name changes.
@@ -49,7 +49,7 @@ def bind(body: Body, target: ast.expr, term: Term, *also: tuple[str, Term]) -> N
         body.assign(target, values, about=values[len(first)][0] if values[len(first) :] else None)
 
 
-def assign(body: Body, uses: sharing.Uses, targets: list[ast.expr], value: ast.expr) -> None:
+def assign(body: FunctionBody, uses: sharing.Uses, targets: list[ast.expr], value: ast.expr) -> None:
     [first, *others] = targets
     if isinstance(first, ast.Subscript) and not others:
         term, key = body.values(first, [value, first.slice])
@@ -71,7 +71,7 @@ def assign(body: Body, uses: sharing.Uses, targets: list[ast.expr], value: ast.e
         bind(body, target, term)
 
 
-def _put(body: Body, uses: sharing.Uses, target: ast.Subscript, key: Term, term: Term) -> None:
+def _put(body: FunctionBody, uses: sharing.Uses, target: ast.Subscript, key: Term, term: Term) -> None:
     sharing.check_change(body, uses, target.value)
     owner = body.value(target.value)
     if any(form.kind is not dict for form in shapes.present(owner.shape)):
@@ -80,7 +80,7 @@ def _put(body: Body, uses: sharing.Uses, target: ast.Subscript, key: Term, term:
     bind(body, target.value, operators.calculate(body, target, ast.BitOr(), owner, member))
 
 
-def augment(body: Body, uses: sharing.Uses, node: ast.AugAssign) -> None:
+def augment(body: FunctionBody, uses: sharing.Uses, node: ast.AugAssign) -> None:
     target = node.target
     if isinstance(target, ast.Attribute):
         body.refuse(
@@ -99,7 +99,7 @@ def augment(body: Body, uses: sharing.Uses, node: ast.AugAssign) -> None:
         bind(body, target, term)
 
 
-def change(body: Body, uses: sharing.Uses, node: ast.expr) -> bool:
+def change(body: FunctionBody, uses: sharing.Uses, node: ast.expr) -> bool:
     """Whether the statement is a method that changes a variable's list or dict."""
     callee = node.func if isinstance(node, ast.Call) else None
     if not (isinstance(node, ast.Call) and isinstance(callee, ast.Attribute)):
@@ -136,7 +136,7 @@ def change(body: Body, uses: sharing.Uses, node: ast.expr) -> bool:
     return True
 
 
-def _is_variable(body: Body, node: ast.expr) -> bool:
+def _is_variable(body: FunctionBody, node: ast.expr) -> bool:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return isinstance(node, ast.Name) and body.has(node.id)

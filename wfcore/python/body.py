@@ -13,7 +13,7 @@ from attrs import Factory, define
 from wfcore.definition import DISCARD, SourcePlace
 from wfcore.python import shapes
 from wfcore.python.declarations import Source, Workflow
-from wfcore.python.markup import Element, Level, Term
+from wfcore.python.markup import Level, Tag, Term
 from wfcore.python.shapes import Shape
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ _OUTPUTS = ("index", "result", "results", "payload", "instance", "status", "outc
 _LONGEST_ID = 60
 
 
-class Refusal(Exception):
+class Untranslatable(Exception):
     def __init__(self, origin: SourcePlace, message: str) -> None:
         super().__init__(message)
         self.origin = origin
@@ -47,8 +47,8 @@ class Unit:
     counts: dict[tuple[str, str], int] = Factory(dict)
     steps: dict[str, Callable[..., object]] = Factory(dict)
     children: dict[str, Workflow[..., Any]] = Factory(dict)
-    signals: dict[str, tuple[object, Element]] = Factory(dict)
-    subflows: "dict[object, tuple[Body, Element | None]]" = Factory(dict)
+    signals: dict[str, tuple[object, Tag]] = Factory(dict)
+    subflows: "dict[object, tuple[FunctionBody, Tag | None]]" = Factory(dict)
     """Each has no element until it is done."""
 
     def unused(self, kind: str, wanted: str, is_taken: Callable[[str], bool]) -> str:
@@ -59,7 +59,7 @@ class Unit:
                 return name
 
 
-class Body:
+class FunctionBody:
     """`value` and `run` are the two recursions, which `translation` ties to the modules that know the syntax."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Body:
         source: Source,
         node: Function,
         name: str,
-        outer: "Body | None" = None,
+        outer: "FunctionBody | None" = None,
     ) -> None:
         self.unit = unit
         self.source = source
@@ -87,8 +87,8 @@ class Body:
         self.aliases: ChainMap[str, Term] = ChainMap()
         """The names of comprehensions, lambdas and `except`."""
         self.comprehended: list[str] = []
-        self.tasks: list[Element] = []
-        self.retry: Element | None = None
+        self.tasks: list[Tag] = []
+        self.retry: Tag | None = None
         self.error: Term | None = None
         """What a bare `raise` raises."""
         # What an expression's place says about it.
@@ -106,14 +106,14 @@ class Body:
     def run(self, nodes: Sequence[ast.stmt]) -> None:
         raise NotImplementedError
 
-    def whole(self) -> list[Element]:
+    def whole(self) -> list[Tag]:
         return self.block(self.node, lambda: self.run(self.node.body))
 
     def origin(self, node: ast.AST) -> SourcePlace:
         return SourcePlace(self.source.file, getattr(node, "lineno", 1), getattr(node, "col_offset", 0) + 1)
 
     def refuse(self, node: ast.AST, message: str) -> NoReturn:
-        raise Refusal(self.origin(node), message)
+        raise Untranslatable(self.origin(node), message)
 
     def needs_step(self, node: ast.AST, what: str) -> NoReturn:
         self.refuse(node, f"{what}; move this into a step")
@@ -199,31 +199,31 @@ class Body:
         self,
         node: ast.AST,
         tag: str,
-        children: Iterable[Element] = (),
+        children: Iterable[Tag] = (),
         text: str | None = None,
         /,
         **attributes: str | None,
-    ) -> Element:
+    ) -> Tag:
         """A trailing `_` in an attribute's name is dropped."""
         named = {name.rstrip("_"): value for name, value in attributes.items()}
-        return Element(tag, self.origin(node), named, list(children), text)
+        return Tag(tag, self.origin(node), named, list(children), text)
 
     def task(
         self,
         node: ast.AST,
         kind: str,
         about: str,
-        children: Iterable[Element] = (),
+        children: Iterable[Tag] = (),
         /,
         **attributes: str | None,
-    ) -> Element:
+    ) -> Tag:
         """Adds a task, whose id is made from `about`."""
         self.tasks.append(
             self.element(node, "task", children, type=kind, id=self.new_id(about), **attributes)
         )
         return self.tasks[-1]
 
-    def add(self, tasks: Iterable[Element]) -> None:
+    def add(self, tasks: Iterable[Tag]) -> None:
         self.tasks += tasks
 
     def assign(self, node: ast.AST, values: Sequence[tuple[str, Term]], about: str | None = None) -> None:
@@ -242,14 +242,14 @@ class Body:
         self.assign(node, [(name := self.temporary(about), term)])
         return Term(name, term.shape, is_sure=True)
 
-    def apart(self, make: Callable[[], T]) -> tuple[list[Element], T]:
+    def apart(self, make: Callable[[], T]) -> tuple[list[Tag], T]:
         """The tasks that `make` adds, for another place."""
         outer, self.tasks = self.tasks, []
         made = make()
         own, self.tasks = self.tasks, outer
         return own, made
 
-    def block(self, node: ast.AST, make: Callable[[], object]) -> list[Element]:
+    def block(self, node: ast.AST, make: Callable[[], object]) -> list[Tag]:
         """Like `apart`, for a place that cannot be empty."""
         nothing = Term("null", shapes.NONE)
         return self.apart(make)[0] or self.apart(lambda: self.assign(node, [(DISCARD, nothing)]))[0]
@@ -276,9 +276,7 @@ class Body:
     def values(self, node: ast.AST, operands: Iterable[ast.expr]) -> list[Term]:
         return self.in_order(node, [partial(self.value, each) for each in operands])
 
-    def guarded(
-        self, node: ast.AST, test: Term, tasks: list[Element], otherwise: Sequence[Element] = ()
-    ) -> None:
+    def guarded(self, node: ast.AST, test: Term, tasks: list[Tag], otherwise: Sequence[Tag] = ()) -> None:
         """Adds tasks that run only if the test holds, and others for where it does not."""
         if tasks or otherwise:
             rest = [self.element(node, "otherwise", otherwise)] if otherwise else []
@@ -289,11 +287,11 @@ class Body:
 def syntax_of(source: Source) -> Function:
     origin = SourcePlace(source.file, source.line, 1)
     if hasattr(source.function, "__wrapped__"):
-        raise Refusal(
+        raise Untranslatable(
             origin, "this function is never run, so its other decorator would have no effect; remove that"
         )
     if source.text is None:
-        raise Refusal(
+        raise Untranslatable(
             origin, "the function's source cannot be read; define it in a module, and ship the .py file"
         )
     is_indented = source.text[:1].isspace()  # Dedenting would change a text of several lines.
@@ -303,7 +301,7 @@ def syntax_of(source: Source) -> Function:
         node = ast.Pass()
     node = node.body[0] if isinstance(node, ast.If) else node
     if not isinstance(node, Function) or node.name != source.function.__name__:
-        raise Refusal(origin, "a workflow or a subflow is a function that is written with `def`")
+        raise Untranslatable(origin, "a workflow or a subflow is a function that is written with `def`")
     return ast.increment_lineno(node, source.line - 1 - is_indented)
 
 

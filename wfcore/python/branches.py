@@ -6,16 +6,16 @@ from functools import partial
 
 from wfcore.definition import DISCARD
 from wfcore.python import actions, arguments, constants, records, shapes, texts
-from wfcore.python.body import RESULT, Body, Function, syntax_of
+from wfcore.python.body import RESULT, Function, FunctionBody, syntax_of
 from wfcore.python.declarations import Source
-from wfcore.python.markup import Element, Term
+from wfcore.python.markup import Tag, Term
 
 _Parameter = inspect.Parameter
 
 
-def _signature(body: Body, node: Function) -> inspect.Signature:
+def _signature(body: FunctionBody, node: ast.Call, function: Function) -> inspect.Signature:
     """The defaults are syntax."""
-    own = node.args
+    own = function.args
     if own.vararg or own.kwarg:
         body.refuse(node, "a subflow cannot have *args or **kwargs")
     positional = [*own.posonlyargs, *own.args]
@@ -32,23 +32,22 @@ def _signature(body: Body, node: Function) -> inspect.Signature:
     )
 
 
-def run_subflow(body: Body, node: ast.Call, called: Source | Function, into: str | None) -> Term:
+def run_subflow(body: FunctionBody, node: ast.Call, called: Source | Function, into: str | None) -> Term:
     """A `flow.subflow`, or a function that the workflow defines. Each retry around a call makes one of its own."""
     unit, key = body.unit, (called, body.retry)
-    is_new = key not in unit.subflows
-    if is_new:
+    source, syntax = (called, syntax_of(called)) if isinstance(called, Source) else (body.source, called)
+    actions.check_awaiting(body, node, is_async=isinstance(syntax, ast.AsyncFunctionDef))
+    signature = _signature(body, node, syntax)
+    given = arguments.bound(body, node, signature)
+    terms = dict(zip(given, body.values(node, given.values()), strict=True))
+    if is_new := key not in unit.subflows:
         outer = None if isinstance(called, Source) else body.outer or body
-        source, syntax = (called, syntax_of(called)) if isinstance(called, Source) else (body.source, called)
         taken = {each.name for each, _ in unit.subflows.values()}
         name = unit.unused("subflow", syntax.name.strip("_") or "subflow", taken.__contains__)
         unit.subflows[key] = type(body)(unit, source, syntax, name, outer), None
     inner, element = unit.subflows[key]
     if element is None and not is_new:
-        body.refuse(node, f"`{inner.node.name}` leads back to itself, which a subflow may not; write a loop")
-    actions.check_awaiting(body, node, is_async=isinstance(inner.node, ast.AsyncFunctionDef))
-    signature = _signature(inner, inner.node)
-    given = arguments.bound(body, node, signature)
-    terms = dict(zip(given, body.values(node, given.values()), strict=True))
+        body.refuse(node, f"`{syntax.name}` leads back to itself, which a subflow may not; write a loop")
     for name in [each for each in signature.parameters if each not in terms]:
         default = signature.parameters[name].default
         terms[name] = constants.term_of(inner, default, constants.fixed(inner.outer or inner, default))
@@ -67,7 +66,7 @@ def run_subflow(body: Body, node: ast.Call, called: Source | Function, into: str
     return Term(into, inner.variable(RESULT).shape, is_sure=True)
 
 
-def side_by_side(body: Body, node: ast.Call, into: str | None, *, is_race: bool) -> Term:
+def side_by_side(body: FunctionBody, node: ast.Call, into: str | None, *, is_race: bool) -> Term:
     arguments.refuse_stars(body, node)
     if node.keywords or len(node.args) < 2:
         body.refuse(node, "this takes two or more branches, and nothing else; for a list, use flow.each")
@@ -77,7 +76,7 @@ def side_by_side(body: Body, node: ast.Call, into: str | None, *, is_race: bool)
     ]
     if is_race and into != DISCARD:
         body.assign(node, [(name, Term("null", shapes.NONE)) for name in names])
-    branches, results = list[Element](), list[Term]()
+    branches, results = list[Tag](), list[Term]()
 
     def branch(work: ast.expr, name: str) -> None:
         # A loser's step may yet succeed, and must not give the branch a result.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wfcore.definition import DISCARD
 from wfcore.python import constants, operators, records, shapes, vocabulary
 from wfcore.python.arguments import Arguments
-from wfcore.python.body import Body, negated
+from wfcore.python.body import FunctionBody, negated
 from wfcore.python.markup import Level, Term
 
 
@@ -19,11 +19,11 @@ class Items(NamedTuple):
     options: dict[str, str | None] | None
 
 
-def is_each(body: Body, node: ast.AST) -> bool:
+def is_each(body: FunctionBody, node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and constants.known(body, node.func) is vocabulary.each
 
 
-def items_of(body: Body, node: ast.expr) -> Items:
+def items_of(body: FunctionBody, node: ast.expr) -> Items:
     options = None
     if isinstance(node, ast.Call) and is_each(body, node):
         given = Arguments(body, node, vocabulary.each, ahead=False)
@@ -32,7 +32,7 @@ def items_of(body: Body, node: ast.expr) -> Items:
     return Items(operators.as_list(body, node, body.value(node)), options)
 
 
-def unpacked(body: Body, target: ast.expr, term: Term) -> list[tuple[ast.Name, Term]]:
+def unpacked(body: FunctionBody, target: ast.expr, term: Term) -> list[tuple[ast.Name, Term]]:
     """What each name in a target stands for."""
     if isinstance(target, ast.Name):
         return [(target, term)]
@@ -52,7 +52,7 @@ def unpacked(body: Body, target: ast.expr, term: Term) -> list[tuple[ast.Name, T
     ]
 
 
-def _item(body: Body, target: ast.expr, items: Term) -> tuple[str, dict[str, Term], Term | None]:
+def _item(body: FunctionBody, target: ast.expr, items: Term) -> tuple[str, dict[str, Term], Term | None]:
     """The variable for an element, what the target's names stand for, and a test that fails if they do not fit."""
     wanted = "_".join(each.id for each in ast.walk(target) if isinstance(each, ast.Name)).strip("_") or "item"
     is_free = not body.has(wanted) and wanted not in body.comprehended and body.stored(wanted) == wanted
@@ -64,7 +64,7 @@ def _item(body: Body, target: ast.expr, items: Term) -> tuple[str, dict[str, Ter
 
 
 def _round(
-    body: Body, loop: ast.comprehension, items: Term, inner: Callable[[], Term]
+    body: FunctionBody, loop: ast.comprehension, items: Term, inner: Callable[[], Term]
 ) -> tuple[str, Term | None, Term]:
     """An item's variable, the test that it must pass, and what is made of it."""
     if loop.is_async:
@@ -91,7 +91,7 @@ def _written(name: str, items: Term, test: Term | None, element: Term) -> Term:
 
 
 def _for_each(
-    body: Body,
+    body: FunctionBody,
     node: ast.AST,
     name: str,
     items: Items,
@@ -108,7 +108,10 @@ def _for_each(
 
 
 def comprehension(
-    body: Body, loops: Sequence[ast.comprehension], element: Callable[[], Term], into: str | None = None
+    body: FunctionBody,
+    loops: Sequence[ast.comprehension],
+    element: Callable[[], Term],
+    into: str | None = None,
 ) -> Term:
     loop, rest = loops[0], loops[1:]
     items = items_of(body, loop.iter)
@@ -126,7 +129,7 @@ def comprehension(
     return _for_each(body, loop.iter, name, items, add, collect, None).filtered("flatten", shape)
 
 
-def search(body: Body, node: ast.GeneratorExp, function: str, *default: Term) -> Term:
+def search(body: FunctionBody, node: ast.GeneratorExp, function: str, *default: Term) -> Term:
     """`any`, `all` or `next` of a generator, which goes no further than it must."""
     [loop, *rest] = node.generators
     if rest:

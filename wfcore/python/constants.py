@@ -10,7 +10,7 @@ from typing import Any, Final
 from uuid import UUID
 
 from wfcore.python import shapes, vocabulary
-from wfcore.python.body import Body
+from wfcore.python.body import FunctionBody
 from wfcore.python.declarations import mark_of
 from wfcore.python.markup import Term, literal
 from wfcore.values import BadValue, to_value
@@ -24,7 +24,7 @@ _CONSTRUCTORS = (Decimal, UUID, date, datetime, time, timedelta, vocabulary.Secr
 _CONTAINERS: dict[type, Any] = {ast.List: list, ast.Tuple: tuple, ast.Set: set}
 
 
-def known(body: Body, node: ast.expr) -> Any:
+def known(body: FunctionBody, node: ast.expr) -> Any:
     match node:
         case ast.Constant():
             return node.value
@@ -45,7 +45,7 @@ def known(body: Body, node: ast.expr) -> Any:
     return UNKNOWN
 
 
-def _in_module(body: Body, name: str) -> object:
+def _in_module(body: FunctionBody, name: str) -> object:
     function: Any = body.source.function
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     if name in cells:
@@ -54,7 +54,7 @@ def _in_module(body: Body, name: str) -> object:
     return function.__globals__.get(name, vars(builtins).get(name, UNKNOWN))
 
 
-def _attribute(body: Body, node: ast.Attribute, owner: object) -> object:
+def _attribute(body: FunctionBody, node: ast.Attribute, owner: object) -> object:
     """Of a module, a class or a record. Any other object may be settings, whose secrets must not be stored."""
     kind: Any = type(owner)
     is_field = node.attr in (stored_fields(kind) or ()) or node.attr in getattr(owner, "_fields", ())
@@ -66,7 +66,7 @@ def _attribute(body: Body, node: ast.Attribute, owner: object) -> object:
     return getattr(owner, node.attr) if mark_of(getattr(kind, node.attr, None)) else UNKNOWN
 
 
-def _constructed(body: Body, node: ast.Call, kind: Any) -> object:
+def _constructed(body: FunctionBody, node: ast.Call, kind: Any) -> object:
     given = [known(body, each) for each in node.args]
     named = {each.arg or "": known(body, each.value) for each in node.keywords}
     if any(each is UNKNOWN for each in (*given, *named.values())):
@@ -77,7 +77,7 @@ def _constructed(body: Body, node: ast.Call, kind: Any) -> object:
         body.refuse(node, f"`{ast.unparse(node)}` raises {type(error).__name__}")
 
 
-def term_of(body: Body, node: ast.expr, value: object) -> Term:
+def term_of(body: FunctionBody, node: ast.expr, value: object) -> Term:
     try:
         code, level = literal(to_value(value, f"`{ast.unparse(node)}`"))
     except BadValue as problem:
@@ -85,7 +85,7 @@ def term_of(body: Body, node: ast.expr, value: object) -> Term:
     return Term(code, shapes.shape_of_value(value), level, is_sure=True)
 
 
-def fixed(body: Body, node: ast.expr | None) -> Any:
+def fixed(body: FunctionBody, node: ast.expr | None) -> Any:
     """For an option that cannot vary from one instance to the next."""
     value = None if node is None else known(body, node)
     if node is not None and value is UNKNOWN:
@@ -108,5 +108,5 @@ def attribute_text(value: object) -> str | None:
     )
 
 
-def option(body: Body, node: ast.expr | None) -> str | None:
+def option(body: FunctionBody, node: ast.expr | None) -> str | None:
     return attribute_text(fixed(body, node))

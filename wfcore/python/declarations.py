@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from functools import cached_property
 from types import FunctionType
-from typing import Generic, Literal, NamedTuple, NoReturn, ParamSpec, TypedDict, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, NoReturn, ParamSpec, TypedDict, TypeVar
 
 from attrs import frozen
 
 from wfcore.problems import Refused
-from wfcore.values.hints import signature_of
+from wfcore.values.hints import annotation_in, signature_of, without_notes
 
 P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
@@ -109,6 +110,11 @@ class Workflow(Generic[P, R_co]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Call[R_co]:
         return Call(self, self.signature.bind(*args, **kwargs).arguments)
+
+    @cached_property
+    def result_type(self) -> Any:
+        found = annotation_in(self.source.function, self.signature.return_annotation)
+        return Any if isinstance(found, Exception) else without_notes(found)
 
     def run(self, instance_id: str) -> Run[R_co]:
         """For an id or `ref` that was kept as plain text."""

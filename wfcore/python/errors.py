@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from wfcore.python import arguments, constants, operators, records, shapes, texts, vocabulary
-from wfcore.python.body import Body
+from wfcore.python.body import FunctionBody
 from wfcore.python.declarations import Raisable
-from wfcore.python.markup import Element, Level, Term
+from wfcore.python.markup import Level, Tag, Term
 
 ERROR = Term("error", shapes.shape_of(vocabulary.Error), is_sure=True)
 
@@ -20,7 +20,7 @@ _RAISE = inspect.Signature(
 )
 
 
-def attempt(body: Body, node: ast.Try) -> None:
+def attempt(body: FunctionBody, node: ast.Try) -> None:
     if node.finalbody:
         advice = (
             "give the step an undo with flow.action, and use flow.on_cancel for what must run on cancelling"
@@ -40,7 +40,7 @@ def attempt(body: Body, node: ast.Try) -> None:
     body.task(node, "try_catch", f"try_{first_action(tasks)}", [body.element(node, "try", tasks), *catches])
 
 
-def first_action(tasks: list[Element]) -> str:
+def first_action(tasks: list[Tag]) -> str:
     """To name a block by."""
     waiting = tasks[::-1]
     while waiting:
@@ -51,7 +51,7 @@ def first_action(tasks: list[Element]) -> str:
     return "block"
 
 
-def _catch(body: Body, node: ast.ExceptHandler, taken: set[object]) -> Element:
+def _catch(body: FunctionBody, node: ast.ExceptHandler, taken: set[object]) -> Tag:
     written: Any = constants.fixed(body, node.type)
     kinds = set(written) if isinstance(written, tuple) else {written}
     if not kinds <= {vocabulary.Failed, vocabulary.Unknown}:
@@ -78,7 +78,7 @@ def _catch(body: Body, node: ast.ExceptHandler, taken: set[object]) -> Element:
     return body.element(node, "catch", body.apart(handle)[0], when=when)
 
 
-def throw(body: Body, node: ast.Raise) -> None:
+def throw(body: FunctionBody, node: ast.Raise) -> None:
     raised = node.exc
     if raised is None or (isinstance(raised, ast.Name) and body.has(raised.id)):
         error = body.error if raised is None else body.value(raised)

@@ -20,7 +20,7 @@ from wfcore.python import (
     waits,
 )
 from wfcore.python.arguments import Arguments, refuse_stars
-from wfcore.python.body import Body, negated
+from wfcore.python.body import FunctionBody, negated
 from wfcore.python.constants import UNKNOWN
 from wfcore.python.declarations import Source, Workflow, mark_of
 from wfcore.python.markup import Term
@@ -46,7 +46,7 @@ _INSTEAD = {
 _STANDARD = (None, "builtins", "datetime", "time", "asyncio.tasks")
 
 
-def value(body: Body, node: ast.expr, into: str | None) -> Term:
+def value(body: FunctionBody, node: ast.expr, into: str | None) -> Term:
     if node in body.ready:
         return body.ready[node]
     if (constant := constants.known(body, node)) is not UNKNOWN:
@@ -111,7 +111,7 @@ def value(body: Body, node: ast.expr, into: str | None) -> Term:
     )
 
 
-def _sequence(body: Body, node: ast.List | ast.Tuple | ast.Set) -> Term:
+def _sequence(body: FunctionBody, node: ast.List | ast.Tuple | ast.Set) -> Term:
     stars = {each.value for each in node.elts if isinstance(each, ast.Starred)}
     operands = [each.value if isinstance(each, ast.Starred) else each for each in node.elts]
     body.iterated.update(stars)
@@ -139,7 +139,7 @@ def _sequence(body: Body, node: ast.List | ast.Tuple | ast.Set) -> Term:
     )
 
 
-def _dict(body: Body, node: ast.Dict) -> Term:
+def _dict(body: FunctionBody, node: ast.Dict) -> Term:
     terms = iter(
         body.values(
             node, [each for pair in zip(node.keys, node.values, strict=True) for each in pair if each]
@@ -159,7 +159,7 @@ def _dict(body: Body, node: ast.Dict) -> Term:
     return whole
 
 
-def _require(body: Body, node: ast.Call, into: str | None) -> Term:
+def _require(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     given = Arguments(body, node, vocabulary.require, ahead=False)
     test = operators.condition(body, given.nodes["condition"])
     message = body.without_tasks(node, partial(texts.template, body, given.get("message")))
@@ -169,7 +169,7 @@ def _require(body: Body, node: ast.Call, into: str | None) -> Term:
     return _NOTHING
 
 
-def _bare(function: Callable[[], object], body: Body, node: ast.Call, into: str | None) -> Term:
+def _bare(function: Callable[[], object], body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     """`stop` and `compensate`, which are tasks of the same names."""
     Arguments(body, node, function)
     body.task(node, function.__name__, function.__name__)
@@ -185,7 +185,7 @@ _CALENDAR = (
     vocabulary.at_time,
     vocabulary.strftime,
 )
-_SPELLINGS: Mapping[object, Callable[[Body, ast.Call, str | None], Term]] = {
+_SPELLINGS: Mapping[object, Callable[[FunctionBody, ast.Call, str | None], Term]] = {
     vocabulary.ask: waits.ask,
     vocabulary.now: waits.now,
     vocabulary.parallel: partial(branches.side_by_side, is_race=False),
@@ -199,7 +199,7 @@ _SPELLINGS: Mapping[object, Callable[[Body, ast.Call, str | None], Term]] = {
 }
 
 
-def _call(body: Body, node: ast.Call, into: str | None) -> Term:
+def _call(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     refuse_stars(body, node)
     callee = node.func
     function = constants.known(body, callee)

@@ -14,18 +14,18 @@ import attrs
 
 from wfcore.expressions.python import TEXT_METHODS
 from wfcore.python import arguments, comprehensions, operators, records, shapes, texts
-from wfcore.python.body import Body
+from wfcore.python.body import FunctionBody
 from wfcore.python.markup import Term
-from wfcore.python.shapes import Form, Shape
+from wfcore.python.shapes import Shape, TypeForm
 from wfcore.values.times import micros_in
 
-Translate: TypeAlias = Callable[[Body, ast.Call], Term]
+Translate: TypeAlias = Callable[[FunctionBody, ast.Call], Term]
 
 _UNITS = ("days", "seconds", "microseconds", "milliseconds", "minutes", "hours", "weeks")
 
 
 def _operands(
-    body: Body, node: ast.Call, least: int, most: int, *keywords: str, consumes: bool = False
+    body: FunctionBody, node: ast.Call, least: int, most: int, *keywords: str, consumes: bool = False
 ) -> tuple[list[Term], dict[str, Term]]:
     """A function that `consumes` its first argument takes a generator there. A `key` is left to the caller."""
     arguments.refuse_stars(body, node)
@@ -39,7 +39,7 @@ def _operands(
     return terms[: len(node.args)], dict(zip(named, terms[len(node.args) :], strict=True))
 
 
-def _needing(body: Body, node: ast.Call, term: Term, *kinds: type) -> Term:
+def _needing(body: FunctionBody, node: ast.Call, term: Term, *kinds: type) -> Term:
     term = term._replace(shape=shapes.as_values(term.shape))
     for form in shapes.present(term.shape):
         if form.kind not in (*kinds, object):
@@ -49,33 +49,33 @@ def _needing(body: Body, node: ast.Call, term: Term, *kinds: type) -> Term:
 
 def _whole(shape: Shape) -> Shape:
     """A boolean's arithmetic gives an integer."""
-    return frozenset(Form(int) if form.kind is bool else form for form in shape)
+    return frozenset(TypeForm(int) if form.kind is bool else form for form in shape)
 
 
 def _conversion(name: str, result: type, *kinds: type) -> Translate:
-    def translate(body: Body, node: ast.Call) -> Term:
+    def translate(body: FunctionBody, node: ast.Call) -> Term:
         [term], _ = _operands(body, node, 1, 1)
         return _needing(body, node, term, *shapes.NUMBERS, *kinds).filtered(name, shapes.of(result))
 
     return translate
 
 
-def _text(convert: Callable[[object], str], body: Body, node: ast.Call) -> Term:
+def _text(convert: Callable[[object], str], body: FunctionBody, node: ast.Call) -> Term:
     return texts.text_of(body, node, _operands(body, node, 1, 1)[0][0], convert)
 
 
-def _abs(body: Body, node: ast.Call) -> Term:
+def _abs(body: FunctionBody, node: ast.Call) -> Term:
     term = _needing(body, node, _operands(body, node, 1, 1)[0][0], *shapes.NUMBERS, timedelta)
     return term.filtered("abs", _whole(term.shape))
 
 
-def _round(body: Body, node: ast.Call) -> Term:
+def _round(body: FunctionBody, node: ast.Call) -> Term:
     [number, *places], named = _operands(body, node, 1, 2, "ndigits")
     number, places = _needing(body, node, number, *shapes.NUMBERS), [*places, *named.values()]
     return number.filtered("round", _whole(number.shape) | shapes.INT if places else shapes.INT, *places)
 
 
-def _sum(body: Body, node: ast.Call) -> Term:
+def _sum(body: FunctionBody, node: ast.Call) -> Term:
     [terms, *start], named = _operands(body, node, 1, 2, "start", consumes=True)
     start, terms = [*start, *named.values()], operators.as_list(body, node, terms)
     every = shapes.joined(
@@ -84,14 +84,14 @@ def _sum(body: Body, node: ast.Call) -> Term:
     return terms.filtered("sum", _whole(_needing(body, node, Term("", every), *shapes.NUMBERS).shape), *start)
 
 
-def _sort_key(body: Body, node: ast.expr) -> Term:
+def _sort_key(body: FunctionBody, node: ast.expr) -> Term:
     if isinstance(node, ast.Tuple):
         parts = [operators.ordered(body, node, [each])[0] for each in body.values(node, node.elts)]
         return records.list_of(parts, shapes.ANY)
     return operators.ordered(body, node, [body.value(node)])[0]
 
 
-def _with_keys(body: Body, node: ast.Call, elements: Term) -> tuple[Term, dict[str, Term]]:
+def _with_keys(body: FunctionBody, node: ast.Call, elements: Term) -> tuple[Term, dict[str, Term]]:
     """The list, and the key of each element if it is not its own."""
     if not any(form.kind is set for form in elements.shape):  # Being put in order, a set is fine here.
         elements = operators.as_list(body, node, elements)
@@ -115,7 +115,7 @@ def _with_keys(body: Body, node: ast.Call, elements: Term) -> tuple[Term, dict[s
     return elements, {"keys": comprehensions.comprehension(body, [loop], key_of_item)}
 
 
-def _sorted(body: Body, node: ast.Call) -> Term:
+def _sorted(body: FunctionBody, node: ast.Call) -> Term:
     [given], named = _operands(body, node, 1, 1, "key", "reverse", consumes=True)
     elements, keys = _with_keys(body, node, given)
     return elements.filtered(
@@ -123,7 +123,7 @@ def _sorted(body: Body, node: ast.Call) -> Term:
     )
 
 
-def _extreme(name: str, body: Body, node: ast.Call) -> Term:
+def _extreme(name: str, body: FunctionBody, node: ast.Call) -> Term:
     given, named = _operands(body, node, 1, 100, "key", "default", consumes=len(node.args) == 1)
     together = records.list_of(given, shapes.holding(list, shapes.joined(*(each.shape for each in given))))
     elements, keys = _with_keys(body, node, given[0] if len(given) == 1 else together)
@@ -131,7 +131,7 @@ def _extreme(name: str, body: Body, node: ast.Call) -> Term:
     return elements.filtered(name, shape, **keys, **named)
 
 
-def _search(name: str, body: Body, node: ast.Call) -> Term:
+def _search(name: str, body: FunctionBody, node: ast.Call) -> Term:
     first, is_next = next(iter(node.args), None), name == "next"
     if isinstance(first, ast.GeneratorExp) and len(node.args) <= 1 + is_next and not node.keywords:
         default = [body.without_tasks(each, partial(body.value, each)) for each in node.args[1:]]
@@ -143,13 +143,13 @@ def _search(name: str, body: Body, node: ast.Call) -> Term:
     return elements.filtered("list", shapes.ANY).filtered(name, shapes.BOOL)
 
 
-def _sequence(kind: type, body: Body, node: ast.Call) -> Term:
+def _sequence(kind: type, body: FunctionBody, node: ast.Call) -> Term:
     given, _ = _operands(body, node, 0, 1, consumes=True)
     term = operators.as_list(body, node, given[0]) if given else records.list_of([], shapes.NEVER)
     return term._replace(shape=shapes.holding(kind, shapes.elements_of(term.shape)))
 
 
-def dict_of(body: Body, node: ast.AST, pairs: Term) -> Term:
+def dict_of(body: FunctionBody, node: ast.AST, pairs: Term) -> Term:
     """From pairs, or from a dict."""
     if all(form.kind is dict for form in shapes.present(pairs.shape)):
         return pairs
@@ -158,7 +158,7 @@ def dict_of(body: Body, node: ast.AST, pairs: Term) -> Term:
     return pairs.filtered("dict", shapes.holding(dict, keys.shape, records.position(pair, 1).shape))
 
 
-def _dict(body: Body, node: ast.Call) -> Term:
+def _dict(body: FunctionBody, node: ast.Call) -> Term:
     given, named = _operands(body, node, 0, 1, *(each.arg or "" for each in node.keywords), consumes=True)
     if "key" in (each.arg for each in node.keywords) or (given and named):
         body.refuse(node, "write this dict with { }")
@@ -166,14 +166,14 @@ def _dict(body: Body, node: ast.Call) -> Term:
     return dict_of(body, node, given[0]) if given else records.object_of(named, shape)
 
 
-def _only_iterated(body: Body, node: ast.Call) -> None:
+def _only_iterated(body: FunctionBody, node: ast.Call) -> None:
     if node not in body.iterated:
         body.refuse(
             node, f"`{ast.unparse(node.func)}` gives no list, and cannot be stored; put list() around it"
         )
 
 
-def _range(body: Body, node: ast.Call) -> Term:
+def _range(body: FunctionBody, node: ast.Call) -> Term:
     _only_iterated(body, node)
     bounds = [
         operators.as_number(_needing(body, node, each, int, bool)) for each in _operands(body, node, 1, 3)[0]
@@ -181,7 +181,7 @@ def _range(body: Body, node: ast.Call) -> Term:
     return Term(f"range({', '.join(each.code for each in bounds)})", shapes.holding(list, shapes.INT))
 
 
-def _paired(name: str, body: Body, node: ast.Call) -> Term:
+def _paired(name: str, body: FunctionBody, node: ast.Call) -> Term:
     """`enumerate`, `zip` and `reversed`."""
     _only_iterated(body, node)
     count = len(node.args) if name == "zip" else 1
@@ -195,12 +195,12 @@ def _paired(name: str, body: Body, node: ast.Call) -> Term:
     return first.filtered(name, shape, *lists, *given[count:], **named)
 
 
-def _len(body: Body, node: ast.Call) -> Term:
+def _len(body: FunctionBody, node: ast.Call) -> Term:
     body.iterated.update(node.args)
     return operators.searched(body, node, _operands(body, node, 1, 1)[0][0]).filtered("length", shapes.INT)
 
 
-def _timedelta(body: Body, node: ast.Call) -> Term:
+def _timedelta(body: FunctionBody, node: ast.Call) -> Term:
     given, named = _operands(body, node, 0, len(_UNITS), *_UNITS)
     parts = [
         operators.binary(
@@ -244,7 +244,7 @@ FUNCTIONS: Mapping[object, Translate] = {
 }
 
 
-def method(body: Body, node: ast.Call, callee: ast.Attribute) -> Term:
+def method(body: FunctionBody, node: ast.Call, callee: ast.Attribute) -> Term:
     """Of text, a dict, a decimal, a duration or a date."""
     arguments.refuse_stars(body, node)
     name = callee.attr

@@ -7,10 +7,10 @@ from decimal import Decimal
 from typing import Any
 
 from wfcore.python import constants, records, shapes
-from wfcore.python.body import Body
+from wfcore.python.body import FunctionBody
 from wfcore.python.constants import UNKNOWN
-from wfcore.python.markup import Element
-from wfcore.python.shapes import Form, Shape
+from wfcore.python.markup import Tag
+from wfcore.python.shapes import Shape, TypeForm
 from wfcore.values import hints
 
 _DEEPEST_FIELDS = 5
@@ -31,18 +31,24 @@ def type_name(shape: Shape) -> str | None:
     return names.pop() if len(names) == 1 else None
 
 
-def _type_name(form: Form) -> str | None:
+def _type_name(form: TypeForm) -> str | None:
     if form.is_enum:
         return type_name(shapes.of(*(type(each.value) for each in shapes.members_of(form))))
     return "object" if form.is_record else _TYPES.get(form.kind, "string" if shapes.is_text(form) else None)
 
 
 def declared(
-    body: Body, node: ast.AST, tag: str, name: str, shape: Shape, default: object = UNKNOWN, depth: int = 0
-) -> Element:
+    body: FunctionBody,
+    node: ast.AST,
+    tag: str,
+    name: str,
+    shape: Shape,
+    default: object = UNKNOWN,
+    depth: int = 0,
+) -> Tag:
     """It describes as much as XML can, so that a start from the command line or from JSON is converted too."""
     forms, kind, inner = shapes.present(shape), type_name(shape), shape
-    if Form(Exception) in shape:
+    if TypeForm(Exception) in shape:
         body.refuse(node, f"the annotation of `{name}` names something that is not defined at run time")
     if len(forms) == 1 and kind == "list" and not forms[0].is_fixed and not forms[0].elements >= shapes.NONE:
         inner = forms[0].elements
@@ -57,18 +63,24 @@ def declared(
     return element
 
 
-def _fields(body: Body, node: ast.AST, shape: Shape, depth: int) -> Iterator[Element]:
+def _fields(body: FunctionBody, node: ast.AST, shape: Shape, depth: int) -> Iterator[Tag]:
     forms = shapes.present(shape)
     if len(forms) == 1 and forms[0].is_record and depth < _DEEPEST_FIELDS:
         members = hints.fields_of(forms[0].annotation)
         for name, each in forms[0].fields().items():
             default = UNKNOWN if members[name].required else records.default_of(forms[0].kind, name)
             yield declared(
-                body, node, "field", name, shapes.ANY if Form(Exception) in each else each, default, depth + 1
+                body,
+                node,
+                "field",
+                name,
+                shapes.ANY if TypeForm(Exception) in each else each,
+                default,
+                depth + 1,
             )
 
 
-def form_fields(body: Body, node: ast.AST, kind: Any) -> Iterator[Element]:
+def form_fields(body: FunctionBody, node: ast.AST, kind: Any) -> Iterator[Tag]:
     forms = shapes.present(shapes.shape_of(kind))
     if len(forms) != 1 or not forms[0].is_record:
         body.refuse(node, "a form is a dataclass, an attrs class or a pydantic model")

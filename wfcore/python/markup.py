@@ -17,13 +17,13 @@ _MARKUP = re.compile(r"\{[{%#]")
 
 
 @define(eq=False)
-class Element:
+class Tag:
     """An attribute that is None is left out."""
 
     tag: str
     origin: SourcePlace
     attributes: dict[str, str | None] = Factory(dict)
-    children: "list[Element]" = Factory(list)
+    children: "list[Tag]" = Factory(list)
     text: str | None = None
 
     def lines(self, indent: str = "") -> Iterator[tuple[str, SourcePlace]]:

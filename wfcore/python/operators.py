@@ -7,9 +7,9 @@ from decimal import Decimal
 from functools import partial
 
 from wfcore.python import shapes
-from wfcore.python.body import Body, negated
+from wfcore.python.body import FunctionBody, negated
 from wfcore.python.markup import Level, Term
-from wfcore.python.shapes import Form, Shape
+from wfcore.python.shapes import Shape, TypeForm
 from wfcore.values.times import DAY
 
 _SYMBOLS: dict[type, str] = {
@@ -45,12 +45,12 @@ def whole_days(duration: Term) -> Term:
 def as_number(term: Term) -> Term:
     """To the checker, a boolean is no number."""
     shape = shapes.as_values(term.shape)
-    if Form(bool) not in shape:
+    if TypeForm(bool) not in shape:
         return term._replace(shape=shape)
     return term.filtered("int", shapes.INT) if shape <= shapes.of(bool, int) else term._replace(shape=shape)
 
 
-def calculate(body: Body, node: ast.AST, operator: ast.operator, left: Term, right: Term) -> Term:
+def calculate(body: FunctionBody, node: ast.AST, operator: ast.operator, left: Term, right: Term) -> Term:
     kinds = {form.kind for each in (left, right) for form in shapes.present(each.shape)}
     if isinstance(operator, ast.BitOr) and kinds <= {dict}:
         return left.filtered("updated", shapes.joined(left.shape, right.shape), right)
@@ -69,24 +69,27 @@ def calculate(body: Body, node: ast.AST, operator: ast.operator, left: Term, rig
             body.needs_step(
                 node, f"a workflow has no {symbol} for {shapes.name_of(one)} and {shapes.name_of(other)}"
             )
-    return binary(left, symbol, right, shapes.joined(*filter(None, results)))
+    shape = shapes.joined(*filter(None, results))
+    if symbol == "**" and TypeForm(int) in shape and not right.code.isdecimal():  # The exponent may be negative.
+        shape |= shapes.of(float)
+    return binary(left, symbol, right, shape)
 
 
 def _for_times(term: Term, result: type) -> Term:
-    if Form(int) in term.shape:
+    if TypeForm(int) in term.shape:
         return term
-    if result is date and Form(timedelta) in term.shape:  # Python leaves out the rest.
+    if result is date and TypeForm(timedelta) in term.shape:  # Python leaves out the rest.
         return binary(whole_days(term), "*", Term(str(DAY), shapes.INT), shapes.INT)
     return micros(term)
 
 
-def _result(one: Form, symbol: str, other: Form) -> Shape | None:
+def _result(one: TypeForm, symbol: str, other: TypeForm) -> Shape | None:
     kinds = {one.kind, other.kind}
     if object in kinds:
         return shapes.ANY if shapes.is_kept(one) and shapes.is_kept(other) else None
     if kinds <= set(shapes.NUMBERS) and not kinds >= {float, Decimal}:
         kind = Decimal if Decimal in kinds else float if float in kinds or symbol == "/" else int
-        return shapes.of(int, float) if kind is int and symbol == "**" else shapes.of(kind)
+        return shapes.of(kind)
     if symbol == "*" and int in kinds:
         one = other = other if one.kind is int else one
     elif symbol != "+":
@@ -100,7 +103,7 @@ def _result(one: Form, symbol: str, other: Form) -> Shape | None:
     )
 
 
-def signed(body: Body, node: ast.UnaryOp, term: Term) -> Term:
+def signed(body: FunctionBody, node: ast.UnaryOp, term: Term) -> Term:
     term = as_number(term)
     for form in shapes.present(term.shape):
         if isinstance(node.op, ast.Invert) or form.kind not in (*shapes.NUMBERS, timedelta, object):
@@ -108,7 +111,7 @@ def signed(body: Body, node: ast.UnaryOp, term: Term) -> Term:
     return Term("-+"[isinstance(node.op, ast.UAdd)] + term.within(Level.ATOM), term.shape, Level.SIGN)
 
 
-def truth(body: Body, node: ast.AST, term: Term) -> Term:
+def truth(body: FunctionBody, node: ast.AST, term: Term) -> Term:
     for form in shapes.present(term.shape):
         if not shapes.keeps_truth(form):
             advice = "compare it with `is None` or `==`"
@@ -118,11 +121,11 @@ def truth(body: Body, node: ast.AST, term: Term) -> Term:
     return term
 
 
-def condition(body: Body, node: ast.expr) -> Term:
+def condition(body: FunctionBody, node: ast.expr) -> Term:
     return truth(body, node, body.value(node))
 
 
-def in_turn(body: Body, node: ast.AST, makers: Sequence[Callable[[], Term]], *, is_and: bool) -> Term:
+def in_turn(body: FunctionBody, node: ast.AST, makers: Sequence[Callable[[], Term]], *, is_and: bool) -> Term:
     """`and` or `or`. The steps of an operand run only if those before it have not decided."""
     first = makers[0]()
     if len(makers) == 1:
@@ -130,7 +133,10 @@ def in_turn(body: Body, node: ast.AST, makers: Sequence[Callable[[], Term]], *, 
     tasks, rest = body.apart(partial(in_turn, body, node, makers[1:], is_and=is_and))
     body.guarded(node, truth(body, node, first) if is_and else negated(truth(body, node, first)), tasks)
     word, level = ("and", Level.AND) if is_and else ("or", Level.OR)
-    decided = first.shape if is_and else first.shape - shapes.NONE
+    # A record, being true, never decides an `and`.
+    decided = (
+        frozenset(form for form in first.shape if not form.is_record) if is_and else first.shape - shapes.NONE
+    )
     code = f"{first.within(level)} {word} {rest.within(level)}"
     return Term(code, shapes.joined(decided, rest.shape), level, first.is_sure and rest.is_sure)
 
@@ -141,10 +147,10 @@ def either(test: Term, then: Term, otherwise: Term) -> Term:
     return Term(code, shapes.joined(then.shape, otherwise.shape), Level.CONDITION, is_sure)
 
 
-def ordered(body: Body, node: ast.AST, terms: Sequence[Term]) -> list[Term]:
+def ordered(body: FunctionBody, node: ast.AST, terms: Sequence[Term]) -> list[Term]:
     """What stands for each where they are put in order."""
     together = shapes.joined(*(each.shape for each in terms))
-    if shapes.present(together) == [Form(datetime)]:  # As text, a fraction of a second would come first.
+    if shapes.present(together) == [TypeForm(datetime)]:  # As text, a fraction of a second would come first.
         return list(map(micros, terms))
     if not shapes.is_ordered_as_stored(together):
         names = " and ".join(map(shapes.name_of, shapes.present(together)))
@@ -152,7 +158,7 @@ def ordered(body: Body, node: ast.AST, terms: Sequence[Term]) -> list[Term]:
     return list(terms)
 
 
-def compare(body: Body, node: ast.Compare) -> Term:
+def compare(body: FunctionBody, node: ast.Compare) -> Term:
     operands = [node.left, *node.comparators]
     if isinstance(node.ops[-1], ast.In | ast.NotIn):
         body.iterated.add(operands[-1])
@@ -165,7 +171,7 @@ def compare(body: Body, node: ast.Compare) -> Term:
     return Term(" and ".join(each.within(Level.AND) for each in links), shapes.BOOL, Level.AND)
 
 
-def _link(body: Body, node: ast.Compare, left: Term, operator: ast.cmpop, right: Term) -> Term:
+def _link(body: FunctionBody, node: ast.Compare, left: Term, operator: ast.cmpop, right: Term) -> Term:
     symbol, other = _SYMBOLS[type(operator)], right.shape
     is_sure = left.is_sure and right.is_sure and symbol in ("==", "!=")
     if isinstance(operator, ast.Is | ast.IsNot):
@@ -190,7 +196,7 @@ def _link(body: Body, node: ast.Compare, left: Term, operator: ast.cmpop, right:
     return Term(code, shapes.BOOL, Level.COMPARISON, is_sure)
 
 
-def searched(body: Body, node: ast.AST, term: Term) -> Term:
+def searched(body: FunctionBody, node: ast.AST, term: Term) -> Term:
     """For what has a length and members, in whatever order."""
     term = term._replace(shape=shapes.as_values(term.shape))
     for form in shapes.present(term.shape):
@@ -199,14 +205,14 @@ def searched(body: Body, node: ast.AST, term: Term) -> Term:
     return term
 
 
-def visited(body: Body, node: ast.AST, term: Term) -> Term:
+def visited(body: FunctionBody, node: ast.AST, term: Term) -> Term:
     """For what a loop goes through."""
     if any(form.kind is set for form in term.shape):
         body.refuse(node, "a set has no order that lasts; use sorted()")
     return searched(body, node, term)
 
 
-def as_list(body: Body, node: ast.AST, term: Term) -> Term:
+def as_list(body: FunctionBody, node: ast.AST, term: Term) -> Term:
     shape = shapes.holding(list, shapes.elements_of(visited(body, node, term).shape))
     is_one = all(form.kind in (list, tuple) for form in shapes.present(term.shape))
     return term._replace(shape=shape) if is_one else term.filtered("list", shape)

@@ -12,17 +12,17 @@ import attrs
 
 from wfcore.problems import did_you_mean
 from wfcore.python import constants, operators, shapes, texts
-from wfcore.python.body import Body
+from wfcore.python.body import FunctionBody
 from wfcore.python.constants import UNKNOWN
 from wfcore.python.markup import Level, Term
-from wfcore.python.shapes import Form, Shape
+from wfcore.python.shapes import Shape, TypeForm
 from wfcore.values import hints, to_value
 from wfcore.values.records import is_model
 
 _EMPTY = (list, dict, set, frozenset, tuple)
 
 
-def attribute(body: Body, node: ast.Attribute, owner: Term) -> Term:
+def attribute(body: FunctionBody, node: ast.Attribute, owner: Term) -> Term:
     forms, name = shapes.present(owner.shape), node.attr
     if len(forms) == 1 and (special := _of_no_record(owner, forms[0], name)):
         return special
@@ -42,7 +42,7 @@ def attribute(body: Body, node: ast.Attribute, owner: Term) -> Term:
     return Term(f"{owner.within(Level.ATOM)}.{name}", shape, is_sure=owner.is_sure)
 
 
-def _of_no_record(owner: Term, form: Form, name: str) -> Term | None:
+def _of_no_record(owner: Term, form: TypeForm, name: str) -> Term | None:
     if form.is_enum and name == "value":
         values = shapes.joined(*(shapes.shape_of_value(each.value) for each in shapes.members_of(form)))
         return owner._replace(shape=values)
@@ -65,7 +65,7 @@ def position(owner: Term, at: int) -> Term:
     return Term(f"{owner.within(Level.ATOM)}[{at}]", shape, is_sure=owner.is_sure)
 
 
-def _member(form: Form, key: object) -> Shape:
+def _member(form: TypeForm, key: object) -> Shape:
     if form.is_fixed and type(key) is int and -len(form.parts) <= key < len(form.parts):
         return form.parts[key]
     if form.kind is dict:
@@ -73,7 +73,7 @@ def _member(form: Form, key: object) -> Shape:
     return form.elements
 
 
-def subscript(body: Body, node: ast.Subscript) -> Term:
+def subscript(body: FunctionBody, node: ast.Subscript) -> Term:
     if isinstance(node.slice, ast.Slice):
         bounds = [node.slice.lower, node.slice.upper, node.slice.step]
         owner, *given = body.values(node, [node.value, *filter(None, bounds)])
@@ -86,12 +86,12 @@ def subscript(body: Body, node: ast.Subscript) -> Term:
     owner, key = body.values(node, [node.value, node.slice])
     forms = shapes.present(operators.visited(body, node, owner).shape)
     key = as_key(body, node, key) if any(form.kind is dict for form in forms) else key
-    key = key.filtered("int", shapes.INT) if Form(bool) in key.shape else key
+    key = key.filtered("int", shapes.INT) if TypeForm(bool) in key.shape else key
     shape = shapes.joined(*(_member(form, constants.known(body, node.slice)) for form in forms))
     return Term(f"{owner.within(Level.ATOM)}[{key.code}]", shape)
 
 
-def as_key(body: Body, node: ast.AST, key: Term) -> Term:
+def as_key(body: FunctionBody, node: ast.AST, key: Term) -> Term:
     for form in shapes.present(shapes.as_values(key.shape)):
         if form.kind not in (str, object):
             body.refuse(
@@ -166,7 +166,9 @@ def _code_in(kind: Any) -> Iterator[str]:
         yield "an __init__ of its own"
 
 
-def _with_fields(body: Body, node: ast.Call, form: Form, given: Mapping[str, Term]) -> dict[str, Term]:
+def _with_fields(
+    body: FunctionBody, node: ast.Call, form: TypeForm, given: Mapping[str, Term]
+) -> dict[str, Term]:
     """By field, for arguments by their names."""
     kind, fields, members = hints.origin_of(form.annotation), form.fields(), {}
     if code := next(_code_in(kind), None):
@@ -188,7 +190,7 @@ def _with_fields(body: Body, node: ast.Call, form: Form, given: Mapping[str, Ter
     return members
 
 
-def build(body: Body, node: ast.Call, form: Form) -> Term:
+def build(body: FunctionBody, node: ast.Call, form: TypeForm) -> Term:
     kind, fields = hints.origin_of(form.annotation), hints.fields_of(form.annotation)
     positional = [each.argument for each in fields.values() if each.argument]
     if len(node.args) > len(positional):
@@ -211,7 +213,7 @@ def build(body: Body, node: ast.Call, form: Form) -> Term:
     return list_of(list(members.values()), shape) if form.kind is tuple else object_of(members, shape)
 
 
-def replaced(body: Body, node: ast.Call) -> Term:
+def replaced(body: FunctionBody, node: ast.Call) -> Term:
     """`dataclasses.replace` and `attrs.evolve`."""
     record, *terms = body.values(node, [*node.args[:1], *(each.value for each in node.keywords)])
     given, members = dict(zip((each.arg or "" for each in node.keywords), terms, strict=True)), {}
@@ -222,7 +224,7 @@ def replaced(body: Body, node: ast.Call) -> Term:
     return record.filtered("updated", record.shape, object_of(members, shapes.ANY))
 
 
-def survives(body: Body, node: ast.AST, term: Term, wanted: Shape, taker: str) -> None:
+def survives(body: FunctionBody, node: ast.AST, term: Term, wanted: Shape, taker: str) -> None:
     """Refuses a value whose type the annotation at its destination would not bring back."""
     for form in shapes.lost_in(term.shape, wanted):
         name = shapes.name_of(form)

@@ -18,7 +18,7 @@ from wfcore.values import hints
 from wfcore.values.records import is_model, stored_fields, writes_itself
 
 
-class Form(NamedTuple):
+class TypeForm(NamedTuple):
     """`object` stands for any JSON value. `parts` are a dict's keys and values, or else the elements."""
 
     kind: type
@@ -52,7 +52,7 @@ class Form(NamedTuple):
         }
 
 
-Shape: TypeAlias = frozenset[Form]
+Shape: TypeAlias = frozenset[TypeForm]
 
 SCALARS = (NoneType, bool, int, float, Decimal, str)
 NUMBERS = (bool, int, float, Decimal)
@@ -61,23 +61,23 @@ _DEEPEST = 8
 
 
 def of(*kinds: type) -> Shape:
-    return frozenset(map(Form, kinds))
+    return frozenset(map(TypeForm, kinds))
 
 
 NEVER, ANY, NONE, BOOL, INT, TEXT = of(), of(object), of(NoneType), of(bool), of(int), of(str)
 
 
 def holding(kind: type, *parts: Shape) -> Shape:
-    return frozenset({Form(kind, parts)})
+    return frozenset({TypeForm(kind, parts)})
 
 
 def tuple_of(positions: Iterable[Shape]) -> Shape:
-    return frozenset({Form(tuple, tuple(positions), is_fixed=True)})
+    return frozenset({TypeForm(tuple, tuple(positions), is_fixed=True)})
 
 
 def joined(*shapes: Shape) -> Shape:
     """Containers of one kind become one form, so that a list which grows stays one."""
-    forms: dict[object, Form] = {}
+    forms: dict[object, TypeForm] = {}
     for form in (form for shape in shapes for form in shape):
         key = form.kind, len(form.parts), form.is_fixed, id(form.annotation)
         known = forms.setdefault(key, form)
@@ -85,7 +85,7 @@ def joined(*shapes: Shape) -> Shape:
     return frozenset(forms.values())
 
 
-def present(shape: Shape) -> list[Form]:
+def present(shape: Shape) -> list[TypeForm]:
     """Without None, which the checker sees to. In an order that is the same in every process."""
     return sorted((form for form in shape if form.kind is not NoneType), key=lambda form: form.kind.__name__)
 
@@ -94,7 +94,7 @@ def elements_of(shape: Shape) -> Shape:
     return joined(*(form.elements for form in present(shape)))
 
 
-def name_of(form: Form) -> str:
+def name_of(form: TypeForm) -> str:
     return "a value of unknown type" if form.kind is object else form.kind.__name__
 
 
@@ -118,10 +118,14 @@ def _of_member(annotation: Any, depth: int) -> Shape:
     is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_fields")
     if is_named_tuple or is_typeddict(kind):
         members = [shape_of(each.annotation, depth) for each in hints.fields_of(annotation).values()]
-        form = Form(tuple, tuple(members), True) if is_named_tuple else Form(dict, (TEXT, joined(*members)))
+        form = (
+            TypeForm(tuple, tuple(members), True)
+            if is_named_tuple
+            else TypeForm(dict, (TEXT, joined(*members)))
+        )
         return frozenset({form._replace(annotation=annotation)})
     if hints.is_record(kind) and not writes_itself(kind) and not (is_model(kind) and _is_root(kind)):
-        return frozenset({Form(kind, annotation=annotation)})
+        return frozenset({TypeForm(kind, annotation=annotation)})
     parts = [shape_of(each, depth) for each in arguments if each is not ...]
     if kind is tuple and arguments and arguments[-1] is not ...:
         return tuple_of(parts)
@@ -146,14 +150,14 @@ def shape_of_value(value: Any) -> Shape:
     return tuple_of(map(shape_of_value, value)) if kind is tuple else shape_of(kind)
 
 
-def is_kept(form: Form) -> bool:
+def is_kept(form: TypeForm) -> bool:
     """Whether storing leaves such a value as it is."""
     if form.kind in (list, dict):
         return all(is_kept(each) for part in form.parts for each in part)
     return form.kind is object or form.kind in SCALARS
 
 
-def acts_as_value(form: Form) -> bool:
+def acts_as_value(form: TypeForm) -> bool:
     """An enum of text or integers compares and adds as its value does."""
     return form.is_enum and issubclass(form.kind, (str, int))
 
@@ -161,17 +165,18 @@ def acts_as_value(form: Form) -> bool:
 def as_values(shape: Shape) -> Shape:
     """With such enums as their values."""
     return frozenset(
-        Form(str if issubclass(form.kind, str) else int) if acts_as_value(form) else form for form in shape
+        TypeForm(str if issubclass(form.kind, str) else int) if acts_as_value(form) else form
+        for form in shape
     )
 
 
-def is_text(form: Form) -> bool:
+def is_text(form: TypeForm) -> bool:
     """Whether it is stored as what `str` gives."""
     own = form.kind.__module__.partition(".")[0]
     return form.kind in (str, date, time) or own in ("uuid", "pathlib", "ipaddress")
 
 
-def keeps_truth(form: Form) -> bool:
+def keeps_truth(form: TypeForm) -> bool:
     if form.is_enum:
         return all(bool(each) is bool(each.value) for each in members_of(form))
     if form.is_record:
@@ -179,18 +184,18 @@ def keeps_truth(form: Form) -> bool:
     return bool(form.parts) or is_kept(form) or is_text(form) or form.kind in (*TIMES, tuple)
 
 
-def members_of(form: Form) -> list[Enum]:
+def members_of(form: TypeForm) -> list[Enum]:
     kind: Any = form.kind
     return list(kind)
 
 
-def unlike(left: Shape, right: Shape) -> tuple[Form, Form] | None:
+def unlike(left: Shape, right: Shape) -> tuple[TypeForm, TypeForm] | None:
     """Two forms whose stored values are equal, or not, otherwise than in Python."""
     pairs = ((one, other) for one in present(as_values(left)) for other in present(as_values(right)))
     return next((pair for pair in pairs if not _compare_as_stored(*pair)), None)
 
 
-def _compare_as_stored(one: Form, other: Form) -> bool:
+def _compare_as_stored(one: TypeForm, other: TypeForm) -> bool:
     if all(is_kept(each) for each in (one, other)):
         return True
     if one.kind is not other.kind or one.is_record:
@@ -215,13 +220,13 @@ def is_ordered_as_stored(shape: Shape) -> bool:
     return all(map(is_kept, forms))
 
 
-def lost_in(given: Shape, wanted: Shape) -> Iterator[Form]:
+def lost_in(given: Shape, wanted: Shape) -> Iterator[TypeForm]:
     """The forms that the annotation `wanted` would not bring back from storage."""
     for form in present(given):
         if is_kept(form):
             continue
         rivals = [each for each in present(wanted) if _stored_as(each) is _stored_as(form)]
-        if (Form(object) in wanted and not acts_as_value(form)) or (
+        if (TypeForm(object) in wanted and not acts_as_value(form)) or (
             len(rivals) > 1 and not _told_apart(rivals)
         ):
             yield form
@@ -236,7 +241,7 @@ def lost_in(given: Shape, wanted: Shape) -> Iterator[Form]:
                 yield from lost_in(part, other)
 
 
-def _stored_as(form: Form) -> type:
+def _stored_as(form: TypeForm) -> type:
     if form.is_record:
         return dict
     if form.is_enum:
@@ -246,7 +251,7 @@ def _stored_as(form: Form) -> type:
     return str if is_text(form) or form.kind is datetime else int if form.kind is timedelta else form.kind
 
 
-def _told_apart(rivals: list[Form]) -> bool:
+def _told_apart(rivals: list[TypeForm]) -> bool:
     """Records are, by the names of their fields or by a `Literal` among them."""
     if not all(each.is_record for each in rivals):
         return False

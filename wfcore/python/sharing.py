@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from wfcore.python import actions, comprehensions, constants
-from wfcore.python.body import Body, own_nodes, variables_of
+from wfcore.python.body import FunctionBody, own_nodes, variables_of
 
 _COPYING = (len, sum, sorted, list, tuple, dict, any, all, enumerate, zip, reversed, str, repr, bool)
 _NEW_VALUES = (ast.List, ast.Dict, ast.ListComp, ast.DictComp, ast.BinOp)
@@ -58,7 +58,7 @@ def _uses(node: ast.AST, around: tuple[ast.AST, ...], hidden: frozenset[str]) ->
         yield from _uses(child, (node, *around), hidden | own if own else hidden)
 
 
-def uses_in(body: Body) -> Uses:
+def uses_in(body: FunctionBody) -> Uses:
     """Those of the function's own variables."""
     found: Uses = {name: [] for name in body.variables}
     for use in (use for statement in body.node.body for use in _uses(statement, (), frozenset())):
@@ -66,11 +66,11 @@ def uses_in(body: Body) -> Uses:
     return found
 
 
-def _parameters(body: Body) -> set[str]:
+def _parameters(body: FunctionBody) -> set[str]:
     return {each.arg for each in own_nodes(body.node.args) if isinstance(each, ast.arg)}
 
 
-def check_items(body: Body, uses: Uses, loop: ast.For) -> None:
+def check_items(body: FunctionBody, uses: Uses, loop: ast.For) -> None:
     """What an item of `flow.each` assigns is its own."""
     targets = _names_in(loop.target)
     for name, own in uses.items():
@@ -103,7 +103,7 @@ def _is_outside(use: Use, loop: ast.For) -> bool:
     return loop not in use.around or loop.iter in (use.node, *use.around)
 
 
-def _is_another_loops(body: Body, use: Use, uses: list[Use], binding: Use, is_target: bool) -> bool:
+def _is_another_loops(body: FunctionBody, use: Use, uses: list[Use], binding: Use, is_target: bool) -> bool:
     for loop in use.around:
         if isinstance(loop, ast.For) and loop not in binding.around and not _is_outside(use, loop):
             if comprehensions.is_each(body, loop.iter) and any(
@@ -115,7 +115,7 @@ def _is_another_loops(body: Body, use: Use, uses: list[Use], binding: Use, is_ta
     return False
 
 
-def check_change(body: Body, uses: Uses, target: ast.expr) -> str:
+def check_change(body: FunctionBody, uses: Uses, target: ast.expr) -> str:
     """For a list or dict that is changed in place, which becomes a new value under its name. Gives that name."""
     advice = "build a new value and assign it, or move this into a step"
     if not isinstance(target, ast.Name) or target.id not in uses or target.id in body.aliases:
@@ -159,7 +159,7 @@ def _end(use: Use) -> tuple[int, int]:
     return statement.end_lineno or 0, statement.end_col_offset or 0
 
 
-def _comes_before(body: Body, statement: ast.AST, use: Use) -> bool:
+def _comes_before(body: FunctionBody, statement: ast.AST, use: Use) -> bool:
     """Whether every path to the use passes that statement."""
     for holder in (*use.around, body.node):
         for block in (getattr(holder, each, None) for each in ("body", "orelse")):
@@ -168,7 +168,7 @@ def _comes_before(body: Body, statement: ast.AST, use: Use) -> bool:
     return False
 
 
-def _is_made_anew(body: Body, use: Use) -> bool:
+def _is_made_anew(body: FunctionBody, use: Use) -> bool:
     statement = use.around[0]
     if (
         not use.is_binding
@@ -189,7 +189,7 @@ def _is_made_anew(body: Body, use: Use) -> bool:
     return isinstance(value, _NEW_VALUES) or isinstance(getattr(value, "slice", None), ast.Slice)
 
 
-def _is_shared(body: Body, use: Use) -> bool:
+def _is_shared(body: FunctionBody, use: Use) -> bool:
     """Whether the value may have another name afterwards."""
     parent = use.around[0]
     if use.is_binding:

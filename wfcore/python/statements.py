@@ -20,8 +20,8 @@ from wfcore.python import (
     vocabulary,
 )
 from wfcore.python.arguments import Arguments
-from wfcore.python.body import RESULT, Body, negated, subject_of
-from wfcore.python.markup import Element, Level, Term
+from wfcore.python.body import RESULT, FunctionBody, negated, subject_of
+from wfcore.python.markup import Level, Tag, Term
 
 DEFAULT_ROUNDS = 10_000
 _ANY_LENGTH = 100_000_000  # No context holds a longer list.
@@ -40,7 +40,7 @@ _NOT_HERE: dict[type, str] = {
 }
 
 
-def run(body: Body, uses: sharing.Uses, node: ast.stmt) -> None:
+def run(body: FunctionBody, uses: sharing.Uses, node: ast.stmt) -> None:
     match node:
         case ast.Pass() | ast.Expr(value=ast.Constant()) | ast.AnnAssign(value=None):
             pass
@@ -81,7 +81,7 @@ def run(body: Body, uses: sharing.Uses, node: ast.stmt) -> None:
             )
 
 
-def _return(body: Body, node: ast.Return) -> None:
+def _return(body: FunctionBody, node: ast.Return) -> None:
     term = body.value(node.value) if node.value else Term("null", shapes.NONE)
     body.learn(RESULT, term.shape)
     if not body.name:
@@ -90,9 +90,9 @@ def _return(body: Body, node: ast.Return) -> None:
     body.task(node, "return", "return", value)
 
 
-def _choice(body: Body, node: ast.If) -> None:
+def _choice(body: FunctionBody, node: ast.If) -> None:
     first = operators.condition(body, node.test)
-    test, branch, children = first, node, list[Element]()
+    test, branch, children = first, node, list[Tag]()
     while True:
         children.append(
             body.element(branch, "when", body.apart(partial(body.run, branch.body))[0], test=test.code)
@@ -111,7 +111,7 @@ def _choice(body: Body, node: ast.If) -> None:
     body.task(node, "choice", f"if_{subject_of(first)}", children)
 
 
-def _while(body: Body, node: ast.While) -> None:
+def _while(body: FunctionBody, node: ast.While) -> None:
     most = body.unit.workflow.options.get("max_rounds", DEFAULT_ROUNDS)
     steps, test = body.apart(partial(operators.condition, body, node.test))
 
@@ -128,7 +128,7 @@ def _while(body: Body, node: ast.While) -> None:
     )
 
 
-def _for(body: Body, uses: sharing.Uses, node: ast.For) -> None:
+def _for(body: FunctionBody, uses: sharing.Uses, node: ast.For) -> None:
     items, options = comprehensions.items_of(body, node.iter)
     element = shapes.elements_of(items.shape)
     about = next(each.id for each in ast.walk(node.target) if isinstance(each, ast.Name)).strip("_") or "item"
@@ -166,12 +166,12 @@ def _for(body: Body, uses: sharing.Uses, node: ast.For) -> None:
     )
 
 
-def _round(body: Body, node: ast.For, element: Term, *also: tuple[str, Term]) -> None:
+def _round(body: FunctionBody, node: ast.For, element: Term, *also: tuple[str, Term]) -> None:
     assignments.bind(body, node.target, element, *also)
     body.run(node.body)
 
 
-def _with(body: Body, node: ast.With, items: Sequence[ast.withitem]) -> None:
+def _with(body: FunctionBody, node: ast.With, items: Sequence[ast.withitem]) -> None:
     if not items:
         body.run(node.body)
         return
@@ -204,12 +204,12 @@ def _with(body: Body, node: ast.With, items: Sequence[ast.withitem]) -> None:
     body.retry = outer
 
 
-def _takes(task: Element, extra: Element) -> bool:
+def _takes(task: Tag, extra: Tag) -> bool:
     """Whether the element can stand on the task itself, so that a reminder ends with a wait's timeout."""
     return extra.tag == "after" or not any(each.tag == extra.tag for each in task.children)
 
 
-def _retry(body: Body, node: ast.Call, given: Arguments) -> Element:
+def _retry(body: FunctionBody, node: ast.Call, given: Arguments) -> Tag:
     attributes = given.options("max", "backoff", "factor", "cap", "jitter", "unknown")
     if when := given.get("when"):
         test = body.without_tasks(when, partial(arguments.called, body, when, errors.ERROR))
@@ -217,12 +217,12 @@ def _retry(body: Body, node: ast.Call, given: Arguments) -> Element:
     return body.element(node, "retry", **attributes)
 
 
-def _review(body: Body, node: ast.Call, given: Arguments) -> Element:
+def _review(body: FunctionBody, node: ast.Call, given: Arguments) -> Tag:
     hints = body.without_tasks(node, partial(given.prose, "next_step", "target_id", "state"))
     return body.element(node, "review", **given.options("owner", "deputy", "escalate_after"), **hints)
 
 
-def _reminder(body: Body, node: ast.Call, given: Arguments) -> Element:
+def _reminder(body: FunctionBody, node: ast.Call, given: Arguments) -> Tag:
     work, timing = given.nodes["remind"], given.templates("delay", "every", "zone")
     tasks = body.block(work, lambda: body.give(work, DISCARD, arguments.called(body, work, into=DISCARD)))
     return body.element(node, "after", tasks, for_=timing.pop("delay"), **timing, **given.options("max"))

@@ -6,14 +6,14 @@ from datetime import timedelta
 from functools import partial
 
 from wfcore.python import constants, shapes, vocabulary
-from wfcore.python.body import Body
+from wfcore.python.body import FunctionBody
 from wfcore.python.markup import Level, Term, as_prose, is_plain, literal
 from wfcore.values import to_value
 
 _CONVERSIONS: dict[int, Callable[[object], str]] = {ord("s"): str, ord("r"): repr}
 
 
-def text_of(body: Body, node: ast.AST, term: Term, convert: Callable[[object], str] = str) -> Term:
+def text_of(body: FunctionBody, node: ast.AST, term: Term, convert: Callable[[object], str] = str) -> Term:
     """As `str`, `repr` or `format` would give it."""
     forms = shapes.present(term.shape)
     if [form.kind for form in forms] == [vocabulary.Error] and convert is not repr:
@@ -42,14 +42,14 @@ def by_member(term: Term, table: dict[str, str]) -> Term:
     return Term(f"{literal(table)[0]}[{term.filtered('str', shapes.TEXT).code}]", shapes.TEXT)
 
 
-def formatted(body: Body, node: ast.AST, term: Term, spec: Term) -> Term:
+def formatted(body: FunctionBody, node: ast.AST, term: Term, spec: Term) -> Term:
     for form in shapes.present(term.shape):
         if form.kind not in (*shapes.SCALARS, object):
             body.needs_step(node, f"a workflow cannot format a {shapes.name_of(form)}")
     return term.filtered("format", shapes.TEXT, spec)
 
 
-def _hole(body: Body, part: ast.FormattedValue, *, leaves_null: bool) -> Term:
+def _hole(body: FunctionBody, part: ast.FormattedValue, *, leaves_null: bool) -> Term:
     def value() -> Term:
         term = body.value(part.value)
         if part.conversion == ord("a"):
@@ -63,7 +63,7 @@ def _hole(body: Body, part: ast.FormattedValue, *, leaves_null: bool) -> Term:
     return term if kinds <= {str, int} else text_of(body, part, term, format)
 
 
-def _parts(body: Body, node: ast.JoinedStr, *, leaves_null: bool = False) -> Iterator[str | Term]:
+def _parts(body: FunctionBody, node: ast.JoinedStr, *, leaves_null: bool = False) -> Iterator[str | Term]:
     holes = [each for each in node.values if isinstance(each, ast.FormattedValue)]
     terms = iter(body.in_order(node, [partial(_hole, body, each, leaves_null=leaves_null) for each in holes]))
     for each in node.values:
@@ -78,7 +78,7 @@ def _joined(parts: list[str | Term]) -> Term:
     return Term(" ~ ".join([*codes, "''", "''"][: max(len(codes), 2)]), shapes.TEXT, Level.JOINED)
 
 
-def f_string(body: Body, node: ast.JoinedStr) -> Term:
+def f_string(body: FunctionBody, node: ast.JoinedStr) -> Term:
     return _joined(list(_parts(body, node)))
 
 
@@ -91,7 +91,7 @@ def template_of(term: Term) -> str:
     return term.template
 
 
-def template(body: Body, node: ast.expr | None) -> str | None:
+def template(body: FunctionBody, node: ast.expr | None) -> str | None:
     """For a value or a duration. None for an option that is left out."""
     value = None if node is None else constants.known(body, node)
     if node is None or value is None:
@@ -99,7 +99,7 @@ def template(body: Body, node: ast.expr | None) -> str | None:
     return constants.attribute_text(value) if isinstance(value, timedelta) else template_of(body.value(node))
 
 
-def prose(body: Body, node: ast.expr | None) -> str | None:
+def prose(body: FunctionBody, node: ast.expr | None) -> str | None:
     """For text in a mail, a URL and the like. The holes of an f-string stay values, and are escaped for their place."""
     value = None if node is None else constants.known(body, node)
     if node is None or value is None or type(value) is str:

@@ -12,10 +12,10 @@ from returns.result import Failure, Result, Success
 from wfcore.definition import DISCARD, Definition, SourcePlace, located
 from wfcore.problems import Problem, did_you_mean
 from wfcore.python import constants, expressions, inputs, sharing, statements, vocabulary
-from wfcore.python.body import Body, Function, Refusal, Unit, syntax_of
+from wfcore.python.body import Function, FunctionBody, Unit, Untranslatable, syntax_of
 from wfcore.python.constants import UNKNOWN, attribute_text
 from wfcore.python.declarations import Workflow
-from wfcore.python.markup import Element, Term
+from wfcore.python.markup import Tag, Term
 from wfcore.python.shapes import Shape
 from wfcore.tasks import parse
 from wfcore.values.limits import DEFAULT_LIMITS, Limits
@@ -34,7 +34,7 @@ class Translation:
     """The workflows that it starts."""
 
 
-class _Body(Body):
+class _Body(FunctionBody):
     @cached_property
     def _uses(self) -> sharing.Uses:
         return sharing.uses_in(self)
@@ -57,10 +57,10 @@ def translate(workflow: Workflow[..., Any], limits: Limits = DEFAULT_LIMITS) -> 
             if not unit.has_grown:
                 break
         else:
-            raise Refusal(
+            raise Untranslatable(
                 root.origin, "a variable's value nests deeper with each round; move this into a step"
             )
-    except Refusal as refusal:
+    except Untranslatable as refusal:
         return Failure((located([refusal.origin], "", Problem(str(refusal))),))
     except RecursionError:
         return Failure(
@@ -73,7 +73,7 @@ def translate(workflow: Workflow[..., Any], limits: Limits = DEFAULT_LIMITS) -> 
     return Success(Translation(evolve(parsed.unwrap(), origins=origins), unit.steps, unit.children))
 
 
-def _workflow(body: Body) -> Element:
+def _workflow(body: FunctionBody) -> Tag:
     unit, node = body.unit, body.node
     options: Mapping[str, Any] = unit.workflow.options
     children = _inputs(body)
@@ -100,7 +100,7 @@ def _workflow(body: Body) -> Element:
     )
 
 
-def _inputs(body: Body) -> list[Element]:
+def _inputs(body: FunctionBody) -> list[Tag]:
     workflow, elements = body.unit.workflow, []
     given, parameters = workflow.options.get("sensitive", ()), workflow.signature.parameters
     for name in (sensitive := [given] if isinstance(given, str) else given):
@@ -130,7 +130,7 @@ def _inputs(body: Body) -> list[Element]:
     return elements
 
 
-def _take_functions(body: Body) -> list[Function]:
+def _take_functions(body: FunctionBody) -> list[Function]:
     """Notes those that the workflow defines. Returns the one for `flow.on_cancel`."""
     cancelling: list[Function] = []
     for node in body.node.body:
@@ -153,7 +153,7 @@ def _take_functions(body: Body) -> list[Function]:
     return cancelling
 
 
-def _on_cancel(body: Body, node: Function) -> Element:
+def _on_cancel(body: FunctionBody, node: Function) -> Tag:
     """It runs in the instance's own scope, at any time. So a variable may still be without its first, fixed value."""
     inner = _Body(body.unit, body.source, node, "<on cancel>", body)
     for statement in reversed(body.node.body[: body.node.body.index(node)]):

@@ -9,25 +9,25 @@ from typing import Any
 from wfcore.definition import DISCARD
 from wfcore.python import actions, constants, inputs, shapes, texts, vocabulary
 from wfcore.python.arguments import Arguments
-from wfcore.python.body import Body
-from wfcore.python.markup import Element, Term, as_prose
+from wfcore.python.body import FunctionBody
+from wfcore.python.markup import Tag, Term, as_prose
 from wfcore.python.shapes import Shape
 from wfcore.scheduling import SCHEDULED_AT
 
 _WAIT_OPTIONS = ("timeout", "zone", "name", "sensitive", "on_close")
 
 
-def sleep(body: Body, node: ast.Call, into: str | None) -> Term:
+def sleep(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     given = Arguments(body, node, vocabulary.sleep)
     return _pause(body, node, given, {"for": texts.template(body, given.get("duration"))})
 
 
-def sleep_until(body: Body, node: ast.Call, into: str | None) -> Term:
+def sleep_until(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     given = Arguments(body, node, vocabulary.sleep_until)
     return _pause(body, node, given, {"until": body.value(given.nodes["time"]).code})
 
 
-def _pause(body: Body, node: ast.Call, given: Arguments, end: dict[str, str | None]) -> Term:
+def _pause(body: FunctionBody, node: ast.Call, given: Arguments, end: dict[str, str | None]) -> Term:
     body.task(
         node, "wait", constants.option(body, given.get("name")) or "sleep", **end, **given.templates("zone")
     )
@@ -35,12 +35,12 @@ def _pause(body: Body, node: ast.Call, given: Arguments, end: dict[str, str | No
 
 
 def _waiting(
-    body: Body,
+    body: FunctionBody,
     node: ast.Call,
     given: Arguments,
     kind: str,
     about: str,
-    children: list[Element],
+    children: list[Tag],
     into: str | None,
     shape: Shape,
     **attributes: str | None,
@@ -59,7 +59,7 @@ def _waiting(
     return Term(into, shape | shapes.NONE, is_sure=True)
 
 
-def _as_call(body: Body, handler: ast.expr) -> ast.Call:
+def _as_call(body: FunctionBody, handler: ast.expr) -> ast.Call:
     if (
         isinstance(handler, ast.Call)
         and handler.args
@@ -69,7 +69,7 @@ def _as_call(body: Body, handler: ast.expr) -> ast.Call:
     return ast.copy_location(ast.Call(handler, [], []), handler)
 
 
-def signal_in(body: Body, callee: ast.expr) -> vocabulary.Signal[Any] | None:
+def signal_in(body: FunctionBody, callee: ast.expr) -> vocabulary.Signal[Any] | None:
     """If the callee is a signal's `wait`."""
     if not isinstance(callee, ast.Attribute) or callee.attr != "wait":
         return None
@@ -79,7 +79,7 @@ def signal_in(body: Body, callee: ast.expr) -> vocabulary.Signal[Any] | None:
     return found if isinstance(found, vocabulary.Signal) else None
 
 
-def wait(body: Body, node: ast.Call, signal: vocabulary.Signal[Any], into: str | None) -> Term:
+def wait(body: FunctionBody, node: ast.Call, signal: vocabulary.Signal[Any], into: str | None) -> Term:
     assert isinstance(node.func, ast.Attribute)
     owner, (start, star, end) = node.func.value, signal.name.partition("*")
     if bool(star) is not isinstance(owner, ast.Subscript):
@@ -102,7 +102,7 @@ def wait(body: Body, node: ast.Call, signal: vocabulary.Signal[Any], into: str |
     return _waiting(body, node, given, "wait", about, [], into, shape, signal=name, **given.templates("key"))
 
 
-def ask(body: Body, node: ast.Call, into: str | None) -> Term:
+def ask(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     given = Arguments(body, node, vocabulary.ask)
     given.only("title", "form", "description", "outcomes", "role", "assignee", "exclude", *_WAIT_OPTIONS)
     form = constants.fixed(body, given.get("form"))
@@ -126,7 +126,7 @@ def ask(body: Body, node: ast.Call, into: str | None) -> Term:
     )
 
 
-def now(body: Body, node: ast.Call, into: str | None) -> Term:
+def now(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     """It is read once, since an expression may be evaluated again later."""
     Arguments(body, node, vocabulary.now)
     into = into or body.temporary("now")
@@ -134,13 +134,15 @@ def now(body: Body, node: ast.Call, into: str | None) -> Term:
     return Term(into, shapes.of(datetime), is_sure=True)
 
 
-def scheduled_at(body: Body, node: ast.Call, into: str | None) -> Term:
+def scheduled_at(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     if body.name or "timer" not in body.unit.workflow.options:
         body.refuse(node, "flow.scheduled_at() is for the body of a workflow that has a timer=")
     return Term(SCHEDULED_AT, shapes.of(datetime), is_sure=True)
 
 
-def by_calendar(function: Callable[..., object], body: Body, node: ast.Call, into: str | None) -> Term:
+def by_calendar(
+    function: Callable[..., object], body: FunctionBody, node: ast.Call, into: str | None
+) -> Term:
     """One of the filters for times, whose arguments have the same names."""
     given = Arguments(body, node, function, ahead=False).nodes
     named = dict(zip(given, body.values(node, given.values()), strict=True))

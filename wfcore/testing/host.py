@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from heapq import heappop, heappush
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from returns.result import Result
 
@@ -26,6 +26,7 @@ from wfcore.hosting import Worklist, timeline
 from wfcore.interpreter.step import Transition, step
 from wfcore.interpreter.step import start as start_instance
 from wfcore.problems import Refused, unwrapped
+from wfcore.python.declarations import Call, Workflow
 from wfcore.review import ReviewEntry, record_id
 from wfcore.state import frame_of, next_deadline
 from wfcore.tasks import parse
@@ -51,7 +52,7 @@ T = TypeVar("T")
 class SimulatedHost:
     def __init__(
         self,
-        workflow: Definition | bytes | str,
+        workflow: Definition | bytes | str | Workflow[..., Any] | Call[Any],
         context: Named | None = None,
         *,
         start: datetime = START,
@@ -59,8 +60,9 @@ class SimulatedHost:
         reload: bool = False,
         instance_id: str = "simulation",
     ) -> None:
-        if not isinstance(workflow, Definition):
-            workflow = require(parse(workflow))
+        if isinstance(workflow, Call):
+            context, workflow = workflow.inputs, workflow.workflow
+        workflow = definition_of(workflow)
         self.state = require(start_instance(workflow, instance_id, context, timer=timer))
         if start.utcoffset() is None:
             raise ValueError("start must be an aware datetime")
@@ -243,6 +245,16 @@ def _cut_short(action: Action, scripted: Scripted) -> tuple[Micros, Action, Scri
     if scripted.after > (timeout := micros_in(action.timeout)):
         return timeout, action, Scripted(lambda action_id: Lost.timed_out(action_id, timeout), timeout)
     return scripted.after, action, scripted._replace(beats=False)
+
+
+def definition_of(workflow: Definition | bytes | str | Workflow[..., Any]) -> Definition:
+    if not isinstance(workflow, Workflow):
+        return workflow if isinstance(workflow, Definition) else require(parse(workflow))
+    from wfcore.python.translation import translate  # Only Python workflows pay for importing it.
+
+    return require(
+        translate(workflow).alt(lambda found: "\n".join(each.at(file) for file, each in found))
+    ).definition
 
 
 def require(result: Result[T, object]) -> T:

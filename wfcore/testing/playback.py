@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from attrs import frozen
 from returns.pipeline import is_successful
@@ -10,7 +11,9 @@ from returns.result import Failure, Result, Success
 from wfcore.definition import Definition
 from wfcore.interpreter.step import start
 from wfcore.problems import Problem, Problems, Refused
+from wfcore.python.declarations import Workflow
 from wfcore.testing import labels
+from wfcore.testing.host import definition_of
 from wfcore.testing.polling import Endless
 from wfcore.testing.report import Report, explain
 from wfcore.testing.scenario import ON_HUMAN_TASKS, Scenario, parse_scenario
@@ -34,9 +37,10 @@ class ScenarioRun:
 
 
 def run_scenario(
-    definition: Definition, scenario: Scenario | bytes | str, *, reload: bool = False
+    definition: Definition | Workflow[..., Any], scenario: Scenario | bytes | str, *, reload: bool = False
 ) -> Result[ScenarioRun, Problems]:
     """Fails for a scenario that is wrong, does not fit the workflow or never ends; not where `expect` differs."""
+    definition = definition_of(definition)
     if not isinstance(scenario, Scenario):
         return parse_scenario(scenario).bind(lambda parsed: run_scenario(definition, parsed, reload=reload))
     if misfits := Problems(map(Problem, _misfits(definition, scenario))):

@@ -16,6 +16,7 @@ _COMMANDS = {
     "demo": "showing:demo",
     "validate": "definitions:validate",
     "simulate": "definitions:simulate",
+    "compile": "definitions:compile_flow",
     "graph": "definitions:graph",
     "run": "running:run",
     "deploy": "definitions:deploy",

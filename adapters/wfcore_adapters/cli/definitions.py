@@ -21,6 +21,7 @@ from wfcore_adapters.cli.engines import (
     names_file,
     open_engine,
     read_flow,
+    source_named,
 )
 from wfcore_adapters.cli.output import CommandFailed, report, say_block, say_json, tell, wants_json
 from wfcore_adapters.cli.working import logging_to_stderr
@@ -30,7 +31,7 @@ from wfcore_adapters.errors import ConfigurationError, StoreError
 @click.command(cls=Command)
 @click.argument("paths", nargs=-1, type=PATH, metavar="PATH...")
 def validate(paths: tuple[str, ...]) -> None:
-    """Check workflow files and folders.
+    """Check workflow files and folders, or Python workflows as MODULE:FUNCTION.
 
     Prints every problem as file:line:column: problem, and warnings to stderr. With --app, it also checks the app's
     own workflows, and all against its handlers, whose params must fit the versions of running instances too. A
@@ -45,7 +46,7 @@ def validate(paths: tuple[str, ...]) -> None:
         engine = checking_engine()
         with _collecting(problems):
             warnings += engine.warnings() + engine.handler_warnings()
-        if files := [Path(path) for path in paths]:
+        if files := list(map(source_named, paths)):
             with _collecting(problems):
                 valid = len(engine.validate(*files))
                 warnings += engine.warnings(*files) + (engine.handler_warnings(*files) if has_app() else [])
@@ -106,6 +107,15 @@ def graph(flow: str) -> None:
     report({"workflow": definition.id, "mermaid": chart}, *chart.splitlines())
 
 
+@click.command("compile", cls=Command)
+@click.argument("flow", type=PATH, metavar="MODULE:FUNCTION")
+def compile_flow(flow: str) -> None:
+    """Print the XML that a Python workflow is stored as."""
+    definition = read_flow(checking_engine(), flow)
+    xml = definition.source.decode()
+    report({"workflow": definition.id, "version": definition.version, "xml": xml}, *xml.splitlines())
+
+
 @click.command(cls=Command)
 @click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
 def deploy(paths: tuple[str, ...]) -> None:
@@ -114,7 +124,7 @@ def deploy(paths: tuple[str, ...]) -> None:
     If one has a problem, none is stored. Running instances keep their version.
     """
     with logging_to_stderr(logging.WARNING):
-        deployed = open_engine(create=True).deploy(*map(Path, paths))
+        deployed = open_engine(create=True).deploy(*map(source_named, paths))
     report(
         [{"id": each.id, "version": each.version, "title": each.title} for each in deployed],
         *(f"Deployed {each.id}, version {each.version}." for each in deployed),

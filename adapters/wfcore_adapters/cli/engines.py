@@ -12,9 +12,11 @@ from typing import Any
 import click
 
 from wfcore import Definition, WfcoreError
+from wfcore.python.declarations import Workflow
 from wfcore.values.masking import Masker
 from wfcore_adapters.cli.output import CommandFailed, tell
 from wfcore_adapters.engine.facade import Engine
+from wfcore_adapters.engine.runtime.sources import Source
 from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.performers.addresses import parse_mailbox
 from wfcore_adapters.performers.network import parse_proxy_url
@@ -55,14 +57,32 @@ def has_app() -> bool:
 
 
 def names_file(flow: str) -> bool:
-    """Whether an argument that may also be a workflow's id is a path."""
-    return flow.lower().endswith(".xml") or os.sep in flow or os.path.isfile(flow)
+    """Whether an argument that may also be a workflow's id names a source."""
+    return flow.lower().endswith(".xml") or os.sep in flow or ":" in flow or os.path.isfile(flow)
 
 
-def read_flow(engine: Engine, path: str) -> Definition:
-    if os.path.isdir(path):
-        raise ConfigurationError(f"{path} is a folder; name one workflow's file")
-    return engine.validate(Path(path))[0]
+def source_named(argument: str) -> Source:
+    """A file, a folder, or a Python workflow as `module:function`."""
+    if (
+        ":" not in os.path.splitdrive(argument)[1]
+        or argument.lower().endswith(".xml")
+        or os.path.exists(argument)
+    ):
+        return Path(argument)
+    found = imported("A Python workflow", argument, "module:function, as in shop.flows:fulfil")
+    if not isinstance(found, Workflow):
+        raise CommandFailed(f"{argument} is no workflow; decorate a function with @flow.workflow")
+    return found
+
+
+def one_source(argument: str) -> Source:
+    if os.path.isdir(argument):
+        raise ConfigurationError(f"{argument} is a folder; name one workflow's file")
+    return source_named(argument)
+
+
+def read_flow(engine: Engine, argument: str) -> Definition:
+    return engine.validate(one_source(argument))[0]
 
 
 def _overlook_settings_for_sending() -> None:

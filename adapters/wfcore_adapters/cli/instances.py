@@ -22,7 +22,7 @@ from wfcore_adapters.cli.arguments import (
     variables,
 )
 from wfcore_adapters.cli.base import Command
-from wfcore_adapters.cli.engines import has_app, names_file, open_engine, read_flow
+from wfcore_adapters.cli.engines import has_app, names_file, one_source, open_engine
 from wfcore_adapters.cli.output import (
     facts,
     listing,
@@ -72,7 +72,7 @@ def started(
     """Deploys `workflow` first if it is a file."""
     is_file = names_file(workflow)
     engine = open_engine(create=is_file or has_app(), sends=sends)
-    name = engine.deploy(read_flow(engine, workflow))[0].id if is_file else TEXT(workflow)
+    name = engine.deploy(one_source(workflow))[0].id if is_file else TEXT(workflow)
     return engine, engine.start(name, variables(context, inputs), labels=variables(None, labels), **origin)
 
 

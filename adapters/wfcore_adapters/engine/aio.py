@@ -2,14 +2,21 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import partial, wraps
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar, Unpack, overload
 
-from wfcore_adapters.engine.bridge import join, on_own_thread
+from wfcore import State
+from wfcore.python.declarations import Call, Run
+from wfcore.values import Value
+from wfcore.values.records import Named
+from wfcore.values.times import Duration
+from wfcore_adapters.engine.bridge import hand_over, join, on_own_thread
 from wfcore_adapters.engine.calls import EngineCalls
-from wfcore_adapters.engine.runtime.runtime import StoreFailed
+from wfcore_adapters.engine.calls.commands import StartOptions
+from wfcore_adapters.engine.calls.results import ResultWait
+from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
 from wfcore_adapters.stores.port import AnyConnection
 from wfcore_adapters.stores.sql.hosts import is_async
 
@@ -95,17 +102,18 @@ class AsyncEngine:
     def __init__(
         self,
         engine: EngineCalls[AnyConnection],
-        register: Callable[[], None],
+        runtime: Runtime,
         work: Callable[..., int],
         close: Callable[[], None],
     ) -> None:
-        self._register = _awaitable(register)
+        self._runtime = runtime
+        self._register = _awaitable(runtime.register)
         self._work = work
         self.validate = _awaitable(engine.validate)
         self.handler_warnings = _awaitable(engine.handler_warnings)
         self.warnings = _awaitable(engine.warnings)
         self.deploy = _awaitable(engine.deploy)
-        self.start = _awaitable(engine.start)
+        self._start: Callable[..., Awaitable[Any]] = _awaitable(engine.start)
         self.start_many = _awaitable(engine.start_many)
         self.signal = _awaitable(engine.signal)
         self.publish = _awaitable(engine.publish)
@@ -134,6 +142,47 @@ class AsyncEngine:
         self.timers = _Timers(engine)
         self.queues = _Queues(engine)
         self.dead_letters = _DeadLetters(engine)
+
+    @overload
+    async def start(
+        self, workflow: Call[T], *, connection: AnyConnection | None = None, **options: Unpack[StartOptions]
+    ) -> Run[T]: ...
+    @overload
+    async def start(
+        self,
+        workflow: str,
+        context: Named | None = None,
+        *,
+        connection: AnyConnection | None = None,
+        **options: Unpack[StartOptions],
+    ) -> str: ...
+    async def start(self, workflow: Any, context: Any = None, **options: Any) -> Any:
+        return await self._start(workflow, context, **options)
+
+    @overload
+    async def result(self, instance_id: Run[T], *, timeout: Duration | None = None) -> T: ...
+    @overload
+    async def result(self, instance_id: str, *, timeout: Duration | None = None) -> Value: ...
+    async def result(
+        self, instance_id: str, *, timeout: Duration | None = None, connection: object = None
+    ) -> Any:
+        """It takes no thread while it waits."""
+        waiting = ResultWait(self._runtime, instance_id, timeout, connection)
+        if self._runtime.instead_of_waiting:
+            await self.run_due()
+            return waiting.give_up()
+        told: asyncio.Future[State | Exception] = asyncio.get_running_loop().create_future()
+        leave = waiting.join(partial(hand_over, told))
+        try:
+            async with asyncio.timeout(waiting.seconds):
+                found = await told
+        except TimeoutError:
+            return await asyncio.to_thread(waiting.give_up)
+        finally:
+            leave()
+        if isinstance(found, State) and not found.status.finished:
+            return await asyncio.to_thread(waiting.conclude, found)
+        return waiting.conclude(found)
 
     async def __aenter__(self) -> Self:
         return self

@@ -7,7 +7,7 @@ who wait for a lock could fill it, and keep out the one who holds the lock. The 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
@@ -29,6 +29,17 @@ def on_own_thread(work: Callable[[], T], name: str) -> asyncio.Future[T]:
     working = asyncio.get_running_loop().run_in_executor(thread, work)
     thread.shutdown(wait=False)
     return working
+
+
+def hand_over(future: asyncio.Future[T], value: T) -> None:
+    """From any thread, to a caller who may have given up, on a loop that may have closed."""
+
+    def settle() -> None:
+        if not future.done():
+            future.set_result(value)
+
+    with suppress(RuntimeError):
+        future.get_loop().call_soon_threadsafe(settle)
 
 
 async def join(connection: Any, call: Callable[..., T]) -> T:

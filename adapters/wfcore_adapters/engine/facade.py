@@ -21,7 +21,7 @@ from wfcore_adapters.engine.runtime.checks import warnings_for
 from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.runtime.secrets import KnownSecrets
 from wfcore_adapters.engine.runtime.shared import log
-from wfcore_adapters.engine.runtime.sources import Source, read_definitions
+from wfcore_adapters.engine.runtime.sources import Source, in_place_of, read_definitions
 from wfcore_adapters.engine.worker.loop import Worker
 from wfcore_adapters.engine.worker.performers import Performers, SendEmail, SendWebhook
 from wfcore_adapters.engine.worker.transactions import TransactionFactory
@@ -109,11 +109,15 @@ class Engine(EngineCalls):
         )
         self._idle_workers: PerProcess[list[Worker]] = PerProcess(list)
         super().__init__(runtime, performers)
-        runtime.sources, unparsed = read_definitions(workflows, limits)
+        found = read_definitions(workflows, limits)
+        runtime.sources = found.definitions
         runtime.catalog.adopt(runtime.sources.values())
         given = option(handlers or {}, Mapping, "handlers", "a mapping of names to functions")
-        performers.add({name: performers.handler_for(name, each) for name, each in given.items()})
-        runtime.warnings = warnings_for(runtime, runtime.sources, unparsed=unparsed)
+        functions = found.steps | {
+            name: in_place_of(found.steps.get(name), each) for name, each in given.items()
+        }
+        performers.add({name: performers.handler_for(name, each) for name, each in functions.items()})
+        runtime.warnings = warnings_for(runtime, runtime.sources, unparsed=found.problems)
         performers.transactions.check(runtime.sources)
 
     @cached_property
@@ -121,7 +125,7 @@ class Engine(EngineCalls):
         from wfcore_adapters.engine.aio import AsyncEngine
 
         calls = cast("EngineCalls[AnyConnection]", self)  # Its bridge makes an async connection fit.
-        return AsyncEngine(calls, self._runtime.register, self._work, self.close)
+        return AsyncEngine(calls, self._runtime, self._work, self.close)
 
     def run_due(self, max_steps: int | None = None, *, stop_event: threading.Event | None = None) -> int:
         """Does all that is due, or until `stop_event` is set, and awaits what it began. Returns how many actions."""
@@ -180,6 +184,7 @@ class Engine(EngineCalls):
 
     def close(self) -> None:
         """Frees connections and idle threads. Stop a running worker first."""
+        self._runtime.waiters.get().close()
         idle = self._idle_workers.get()
         while idle:
             idle.pop().runner.close()

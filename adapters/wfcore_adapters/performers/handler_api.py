@@ -1,12 +1,15 @@
 """What a handler receives, returns and raises."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, Generic, NoReturn, Protocol
+from uuid import uuid4
 
 from attrs import field, frozen
 from typing_extensions import TypeVar
 
+from wfcore.python.declarations import Raisable
 from wfcore.values import BadValue, Value
 from wfcore.values.details import to_details
 from wfcore.values.times import Duration, as_timedelta
@@ -72,6 +75,16 @@ def no_connection() -> NoReturn:
     raise Fail('only a call with transactional="true" has a connection', "configuration")
 
 
+CURRENT_STEP: ContextVar[Callable[[], Step] | None] = ContextVar("wfcore_step", default=None)
+"""The way to the `Step` of the handler that is running. Most never ask, and are spared making one."""
+
+
+def current_step() -> Step:
+    """Where the calling handler is running. One that a test calls directly gets a stand-in."""
+    make = CURRENT_STEP.get()
+    return make() if make else Step("", "", None, {}, "", 1, uuid4().hex)
+
+
 def linked(step: Step, link: WorkerLink) -> Step:
     object.__setattr__(step, "_link", link)
     return step
@@ -100,13 +113,12 @@ class Postpone(Exception):
             self.after = delay(after)
 
 
-class Fail(Exception):
+class Fail(Raisable):
     """Fails the task. `code` defaults to the class's name; `unknown` says whether it may have taken effect.
 
     Without `unknown` it is a refusal, unless it is raised `from` an exception that leaves the outcome unknown.
     """
 
-    code: str | None = None
     retry_after: timedelta | None = None
     unknown: bool | None = None
 

@@ -88,6 +88,7 @@ class SimulatedEngine(Engine):
             mail_performer=self._targets.send,
             **options,
         )
+        self._runtime.instead_of_waiting = self.run_due  # Only `advance` lets time pass.
         self.started_at = start.astimezone(UTC)
         self.webhooks = self._targets.webhooks
         """Every request, oldest first, whatever its reply."""

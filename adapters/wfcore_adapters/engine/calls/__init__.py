@@ -10,6 +10,7 @@ from wfcore_adapters.engine.calls.overview import Installation
 from wfcore_adapters.engine.calls.queues import Queues
 from wfcore_adapters.engine.calls.registration import Registration
 from wfcore_adapters.engine.calls.repairs import Repairs
+from wfcore_adapters.engine.calls.results import ResultCalls
 from wfcore_adapters.engine.calls.reviews import Reviews
 from wfcore_adapters.engine.calls.timers import Timers
 from wfcore_adapters.engine.calls.upkeep import Upkeep
@@ -20,6 +21,7 @@ from wfcore_adapters.engine.worker.performers import Performers
 class EngineCalls(
     Registration[Connection],
     Commands[Connection],
+    ResultCalls[Connection],
     Messages[Connection],
     InstanceLookups[Connection],
     Upkeep[Connection],

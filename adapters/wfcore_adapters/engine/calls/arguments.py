@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from wfcore import Limits, WfcoreError
+from wfcore.python.vocabulary import Signal
 from wfcore.values import BadValue, Value, Variables, to_value, to_variables
 from wfcore.values.keys import key_text
 from wfcore.values.records import Named
@@ -115,3 +116,9 @@ def variables(values: Named | None, name: str, limits: Limits) -> Variables:
 def option(value: T, kind: object, name: str, wanted: str = "a function") -> T:
     """For what an engine is set up with."""
     return of_type(value, kind, name, wanted, ConfigurationError)
+
+
+def signal_name(given: str | Signal[Any], what: str) -> str:
+    if isinstance(given, Signal) and "*" in given.name:
+        raise InvalidInput(f"the signal {given.name!r} stands for many; name one with signal[part]")
+    return given.name if isinstance(given, Signal) else text(given, what)

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import zip_longest
+from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
 from wfcore import Cancel, Signal
+from wfcore.python import vocabulary
+from wfcore.python.declarations import Call, Run, Workflow
 from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Connection
@@ -14,13 +17,36 @@ from wfcore_adapters.engine.runtime.outbox import Live
 from wfcore_adapters.engine.runtime.starting import checked_name, definition_to_start, start_instance
 from wfcore_adapters.errors import InvalidInput
 
+R = TypeVar("R")
+T = TypeVar("T")
+
 _STARTS_PER_FLUSH = 500
 
 
+class StartOptions(TypedDict, total=False):
+    ref: str | None
+    actor: str | None
+    labels: Mapping[str, str] | None
+    again: bool
+
+
 class Commands(Calls[Connection]):
+    @overload
+    def start(
+        self, workflow: Call[R], *, connection: Connection | None = None, **options: Unpack[StartOptions]
+    ) -> Run[R]: ...
+    @overload
     def start(
         self,
         workflow: str,
+        context: Named | None = None,
+        *,
+        connection: Connection | None = None,
+        **options: Unpack[StartOptions],
+    ) -> str: ...
+    def start(
+        self,
+        workflow: str | Call[Any],
         context: Named | None = None,
         *,
         ref: str | None = None,
@@ -33,9 +59,19 @@ class Commands(Calls[Connection]):
 
         With `again`, that holds only while the existing one is unfinished.
         """
-        return self.start_many(
-            workflow, [context], refs=[ref], actor=actor, labels=labels, again=again, connection=connection
-        )[0]
+        if isinstance(cast(object, workflow), Workflow) or (
+            isinstance(workflow, Call) and context is not None
+        ):
+            raise InvalidInput(
+                "a Python workflow is started by calling it with its inputs: start(fulfil(order))"
+            )
+        name, inputs = (
+            (workflow.workflow.name, workflow.inputs) if isinstance(workflow, Call) else (workflow, context)
+        )
+        [started] = self.start_many(
+            name, [inputs], refs=[ref], actor=actor, labels=labels, again=again, connection=connection
+        )
+        return workflow.workflow.run(started) if isinstance(workflow, Call) else started
 
     def start_many(
         self,
@@ -81,26 +117,27 @@ class Commands(Calls[Connection]):
     def signal(
         self,
         instance_id: str,
-        name: str,
-        payload: object = None,
+        name: str | vocabulary.Signal[T],
+        payload: T | None = None,
         *,
         id: str | None = None,
         actor: str | None = None,
         connection: Connection | None = None,
     ) -> None:
         """A signal that nothing waits for yet is kept. A repeat of its `id` is ignored."""
-        if not 0 < len(arguments.text(name, "a signal's name")) <= LONGEST_NAME:
+        called = arguments.signal_name(name, "a signal's name")
+        if not 0 < len(called) <= LONGEST_NAME:
             raise InvalidInput(f"a signal's name must have 1 to {LONGEST_NAME} characters")
         known_as = checked_name(None if id is None else str(id), "a signal's id", "payment:17")
         data = arguments.data(payload, "payload", self._runtime.limits)
-        event = Signal(name, data, known_as, arguments.actor(actor), keep_id=False)
+        event = Signal(called, data, known_as, arguments.actor(actor), keep_id=False)
 
         def unless_repeated(commit: Commit, live: Live) -> Signal | None:
             if known_as is None:
                 return event
             # Sent by a ref, a repeat must not reach the next instance of that ref either.
             addresses = dict.fromkeys((instance_id, live.row.id))
-            is_new = all(commit.repo.note_signal(each, name, known_as, live.row.id) for each in addresses)
+            is_new = all(commit.repo.note_signal(each, called, known_as, live.row.id) for each in addresses)
             return event if is_new else None
 
         self._send(instance_id, unless_repeated, connection)

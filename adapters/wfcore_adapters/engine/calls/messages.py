@@ -1,16 +1,20 @@
 """Publishing messages, and listing those that no wait took."""
 
 from datetime import datetime
+from typing import TypeVar
 
 from attrs import frozen
 
 from wfcore.hosting import DEFAULT_KEEP, shown_key
+from wfcore.python.vocabulary import Signal
 from wfcore.values.times import Duration, to_datetime
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Connection, Page
 from wfcore_adapters.engine.repository.messages import Content, content_of
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name
+
+T = TypeVar("T")
 
 _DAMAGED = Content("(damaged)", "")
 
@@ -30,9 +34,9 @@ class ExpiredMessage:
 class Messages(Calls[Connection]):
     def publish(
         self,
-        name: str,
+        name: str | Signal[T],
         key: object,
-        payload: object = None,
+        payload: T | None = None,
         *,
         id: str | None = None,
         keep: Duration = DEFAULT_KEEP,
@@ -48,12 +52,12 @@ class Messages(Calls[Connection]):
             if commit.repo.add_message(content, commit.time, length, commit.shared.new_id(commit.time)):
                 commit.repo.wake_workers()
 
-        checked_name(arguments.text(name, "a message's name"), "a message's name", "payment")
+        checked_name(called := arguments.signal_name(name, "a message's name"), "a message's name", "payment")
         limits, length = self._runtime.limits, arguments.duration(keep, "keep")
         text = arguments.key(key, limits)
         known_as = checked_name(None if id is None else str(id), "a message's id", "payment:17")
         content = Content(
-            name, text, arguments.data(payload, "payload", limits), known_as, arguments.actor(actor)
+            called, text, arguments.data(payload, "payload", limits), known_as, arguments.actor(actor)
         )
         self._runtime.command(store, connection)
 

@@ -1,6 +1,7 @@
 """Telling an engine about its handlers, subscribers and definitions."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from wfcore import Definition, Problem
@@ -15,7 +16,7 @@ from wfcore_adapters.engine.runtime.checks import warnings_for
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.runtime.shared import log
-from wfcore_adapters.engine.runtime.sources import Source, read_definitions
+from wfcore_adapters.engine.runtime.sources import Found, Source, read_definitions
 from wfcore_adapters.engine.runtime.starting import deploy_own
 from wfcore_adapters.engine.worker.performers import Performers
 from wfcore_adapters.errors import ConfigurationError, NotFound
@@ -90,42 +91,54 @@ class Registration(Calls[Connection]):
 
     def validate(self, *sources: Source) -> list[Definition]:
         """Raises `ConfigurationError` with every problem, also against this engine's handlers and workflows."""
-        return list(self._checked(sources)[0].values())
+        return list(self._checked(sources)[0].definitions.values())
 
     def warnings(self, *sources: Source) -> list[str]:
         """A line for each thing that may fail, or looks like a slip. Without `sources`, in its own `workflows`."""
         return self._checked(sources)[1] if sources else warnings_for(self._runtime, self._runtime.sources)
 
-    def _checked(self, sources: Sequence[Source]) -> tuple[dict[str, Definition], list[str]]:
-        found, problems = read_definitions(sources, self._runtime.limits)
-        return found, warnings_for(self._runtime, found, unparsed=problems)
+    def _checked(self, sources: Sequence[Source]) -> tuple[Found, list[str]]:
+        found = read_definitions(sources, self._runtime.limits)
+        steps = {name: each.signature for name, each in self._new_steps(found).items()}
+        return found, warnings_for(self._runtime, found.definitions, handlers=steps, unparsed=found.problems)
+
+    def _new_steps(self, found: Found) -> dict[str, Handler]:
+        performers = self._performers
+        return {
+            name: performers.handler_for(name, each)
+            for name, each in found.steps.items()
+            if name not in performers.handlers
+        }
 
     def handler_warnings(self, *sources: Source) -> list[str]:
         """A line for each use of a handler that this engine lacks. Without `sources`, in its own `workflows`."""
-        found = self._checked(sources)[0] if sources else self._runtime.sources
+        found = self._checked(sources)[0] if sources else Found(self._runtime.sources)
         return [
             f"{place}:{use.line}:{use.column}: warning: the handler {use.handler!r} is not registered"
-            for place, definition in found.items()
+            for place, definition in found.definitions.items()
             for use in definition.handler_uses
-            if use.handler not in self._performers.handlers
+            if use.handler not in self._performers.handlers and use.handler not in found.steps
         ]
 
     def deploy(self, *sources: Source, connection: Connection | None = None) -> list[Definition]:
         """Makes these the newest versions. Running instances keep theirs."""
 
         def store(commit: Commit) -> list[str]:
-            warnings = warnings_for(self._runtime, found, repo=commit.repo, is_deployed=True)
+            warnings = check(repo=commit.repo, is_deployed=True)
             for definition in sorted(definitions, key=lambda each: each.id):
                 from_files = _rolls_files_back(commit.repo, definition)
                 deploy(commit.repo, definition, commit.time, from_files=from_files)
             return warnings
 
-        found, unparsed = read_definitions(sources, self._runtime.limits)
-        if unparsed:
-            warnings_for(self._runtime, found, unparsed=unparsed)  # Raises these with the others' problems.
-        definitions = list(found.values())
+        found = read_definitions(sources, self._runtime.limits)
+        steps, definitions = self._new_steps(found), list(found.definitions.values())
+        signatures = {name: each.signature for name, each in steps.items()}
+        check = partial(warnings_for, self._runtime, found.definitions, handlers=signatures)
+        if found.problems:
+            check(unparsed=found.problems)  # Raises these with the others' problems.
         for line in self._runtime.command(store, connection):
             log.warning("%s", printable(line))
+        self._performers.add(steps)
         for definition in definitions:
             # Once the own files are in the store, its newest version is the one to start even after a rollback.
             self._runtime.catalog.give_way(definition, certain=self._runtime.registered)
@@ -179,7 +192,7 @@ def _check_params(
     others: Sequence[tuple[str, Problem]] = (),
 ) -> None:
     problems = [
-        (place, Problem(misfit, use.line, use.column))
+        definition.located(place, Problem(misfit, use.line, use.column))
         for place, definition in definitions.items()
         for use in definition.handler_uses
         if use.handler in handlers

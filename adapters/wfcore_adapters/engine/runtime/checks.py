@@ -39,10 +39,18 @@ def warnings_for(
     found = {place: check(definition, host) for place, definition in definitions.items()}
     if problems := [
         *unparsed,
-        *((place, problem) for place, each in found.items() for problem in each.problems),
+        *(
+            definitions[place].located(place, problem)
+            for place, each in found.items()
+            for problem in each.problems
+        ),
     ]:
         raise ConfigurationError(problems)
-    lines = ((place, warning) for place, each in found.items() for warning in each.warnings)
+    lines = (
+        definitions[place].located(place, warning)
+        for place, each in found.items()
+        for warning in each.warnings
+    )
     return [evolve(warning, message=f"warning: {warning.message}").at(place) for place, warning in lines]
 
 

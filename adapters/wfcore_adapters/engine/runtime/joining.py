@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.shared import Shared
-from wfcore_adapters.stores.port import Connection
+from wfcore_adapters.stores.port import AnyConnection, Connection
 
 T = TypeVar("T")
 
@@ -17,8 +17,8 @@ HANDLERS_TRANSACTION = ContextVar[tuple[Shared, Callable[[], Connection]] | None
 
 
 def joined(
-    engine: Shared, work: Callable[[Commit], T], connection: Connection | None
-) -> tuple[Callable[[Commit], T], Connection | None]:
+    engine: Shared, work: Callable[[Commit], T], connection: AnyConnection | None
+) -> tuple[Callable[[Commit], T], AnyConnection | None]:
     current = HANDLERS_TRANSACTION.get()
     if current is None or current[0] is not engine:
         return work, connection

@@ -18,7 +18,9 @@ from wfcore_adapters.engine.runtime.checks import children_of, warnings_for
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.joining import joined
 from wfcore_adapters.engine.runtime.shared import Shared, log
+from wfcore_adapters.engine.runtime.waiters import Waiters, is_at_rest
 from wfcore_adapters.errors import StoreError, Unprocessable
+from wfcore_adapters.forks import PerProcess
 from wfcore_adapters.stores.awaited import stop_if_cancelled
 from wfcore_adapters.stores.port import AnyConnection, Lock, Store, StoreFailure, Transaction
 from wfcore_adapters.stores.sql.hosts import as_raised_by
@@ -64,6 +66,8 @@ class Runtime(Shared):
     warnings: list[str] | None = None
     """About those. None while there are handlers that they have not been checked against."""
     in_use: bool = False
+    instead_of_waiting: Callable[[], object] | None = None
+    waiters: PerProcess[Waiters] = Factory(lambda: PerProcess(Waiters))
 
     def find_telemetry(self) -> None:
         """Hosts set their providers up at any time, so it looks on first use and whenever a worker starts."""
@@ -131,6 +135,9 @@ class Runtime(Shared):
     def committed(self, commit: Commit) -> None:
         if commit.written:
             self.cache.get().keep(commit.written)
+            if awaited := (waiters := self.waiters.get()).by_instance:
+                states = {stored.state.id: stored.state for _, _, stored in commit.written}
+                waiters.tell([each for each in states.items() if each[0] in awaited and is_at_rest(each[1])])
         level = log.getEffectiveLevel()
         for state, records in commit.logged:
             if self.telemetry:

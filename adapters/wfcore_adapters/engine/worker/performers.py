@@ -42,7 +42,7 @@ from wfcore_adapters.engine.worker.jobs import ClaimedJob, not_begun
 from wfcore_adapters.engine.worker.pulses import JobLink
 from wfcore_adapters.engine.worker.transactions import TransactionFactory, Transactions
 from wfcore_adapters.errors import StoreError, Unprocessable
-from wfcore_adapters.performers.handler_api import Fail, Step, linked
+from wfcore_adapters.performers.handler_api import CURRENT_STEP, Fail, Step, linked
 from wfcore_adapters.performers.handlers.context import ContextFactory, Manager, in_context
 from wfcore_adapters.performers.handlers.handler import Handler
 from wfcore_adapters.performers.handlers.parameters import is_async
@@ -121,8 +121,12 @@ class Performers:
             return self._delivered(work, [self._notify(each, work) for each in self._subscribers(work)])
         assert row is not None
         _PERFORMING.set(job)
-        with self._span(job, row, work) as ended:
-            return ended(self._to_report(job, row, self._perform(job, row, work)))
+        token = CURRENT_STEP.set(partial(self._step, job, row, work))
+        try:
+            with self._span(job, row, work) as ended:
+                return ended(self._to_report(job, row, self._perform(job, row, work)))
+        finally:
+            CURRENT_STEP.reset(token)
 
     async def perform_async(self, job: ClaimedJob) -> Outcome:
         work, row = job.work, job.instance
@@ -131,6 +135,7 @@ class Performers:
         assert row is not None
         assert isinstance(work, CallHandler)
         _PERFORMING.set(job)
+        CURRENT_STEP.set(partial(self._step, job, row, work))
         with self._span(job, row, work) as ended:
             return ended(self._to_report(job, row, await self._call_async(job, row, work)))
 
@@ -172,6 +177,7 @@ class Performers:
 
         def run(connection: Callable[[], object]) -> Outcome:
             linked(step, JobLink(self._runtime, job, connection))
+            CURRENT_STEP.set(lambda: step)
             outcome = handler.perform(call, step, partial(_keep_traceback, job))
             return self._to_report(job, row, outcome) if isinstance(outcome, Succeeded) else outcome
 

@@ -52,7 +52,7 @@ class Transactions:
 
     def check(self, definitions: Mapping[str, Definition]) -> None:
         problems = [
-            (place, task.at.problem(_NO_LENDER))
+            definition.located(place, task.at.problem(_NO_LENDER))
             for place, definition in definitions.items()
             for task in definition.tasks.values()
             if self._open is None and getattr(task, "transactional", False)

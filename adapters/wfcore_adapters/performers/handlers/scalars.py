@@ -60,6 +60,11 @@ def _datetime(value: Value) -> datetime | None:
     return moment if moment.tzinfo else None
 
 
+def _timedelta(value: Value) -> timedelta:
+    """A number of seconds is how one is stored, and may be negative."""
+    return timedelta(seconds=float(value)) if type(value) in (int, float, Decimal) else as_timedelta(value)
+
+
 SCALARS: dict[type, tuple[str, Callable[[Value], object]]] = {
     NoneType: ("null", lambda value: None),
     bool: ("true or false", lambda value: {"true": True, "false": False}.get(str.lower(value))),
@@ -71,7 +76,7 @@ SCALARS: dict[type, tuple[str, Callable[[Value], object]]] = {
     date: ("a date such as 2030-01-07", date.fromisoformat),
     datetime: ("a time with its offset, such as 2030-01-07T09:00:00Z", _datetime),
     time: ("a time of day such as 09:00", time.fromisoformat),
-    timedelta: ("a duration of a fixed length, such as 90 or 5m, so without months or years", as_timedelta),
+    timedelta: ("a duration of a fixed length, such as 90 or 5m, so without months or years", _timedelta),
     UUID: ("a UUID", lambda value: UUID(str.strip(value))),
     Path: ("a path", Path),
 }

@@ -1,0 +1,170 @@
+"""Waiting for an instance's result."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar, overload
+
+from wfcore import Refused, State, Status
+from wfcore.hosting import failure_in
+from wfcore.python.declarations import Run
+from wfcore.values import BadValue, Value, copy_of
+from wfcore.values.times import SECOND, Duration
+from wfcore_adapters.engine.calls import arguments
+from wfcore_adapters.engine.calls.base import Calls, Connection
+from wfcore_adapters.engine.repository.base import is_storable
+from wfcore_adapters.engine.runtime.commit import Commit, no_instance
+from wfcore_adapters.engine.runtime.joining import HANDLERS_TRANSACTION
+from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
+from wfcore_adapters.engine.runtime.waiters import Tell, is_at_rest
+from wfcore_adapters.errors import (
+    InstanceCancelled,
+    InstanceFailed,
+    NeedsReview,
+    NoResult,
+    NotFound,
+    StillRunning,
+    Unprocessable,
+)
+from wfcore_adapters.stores.port import Lock
+
+R = TypeVar("R")
+
+_IN_A_TRANSACTION = (
+    "no worker sees what an open transaction has written, so the result could never come; commit first"
+)
+
+
+class ResultCalls(Calls[Connection]):
+    @overload
+    def result(self, instance_id: Run[R], *, timeout: Duration | None = None) -> R: ...
+    @overload
+    def result(self, instance_id: str, *, timeout: Duration | None = None) -> Value: ...
+    def result(self, instance_id: str, *, timeout: Duration | None = None, connection: object = None) -> Any:
+        """Waits while a worker, in any process, brings the instance to its end. Raises a `NoResult` if it has none."""
+        waiting = ResultWait(self._runtime, instance_id, timeout, connection)
+        if work := self._runtime.instead_of_waiting:
+            work()
+            return waiting.give_up()
+        told: SimpleQueue[State | Exception] = SimpleQueue()
+        leave = waiting.join(told.put)
+        try:
+            return waiting.conclude(told.get(timeout=waiting.seconds))
+        except Empty:
+            return waiting.give_up()
+        finally:
+            leave()
+
+
+class ResultWait:
+    """One call of `result`, apart from how its caller sleeps."""
+
+    def __init__(self, runtime: Runtime, name: str, timeout: Duration | None, connection: object) -> None:
+        if connection is not None or HANDLERS_TRANSACTION.get():
+            raise Refused(_IN_A_TRANSACTION)
+        length = None if timeout is None else arguments.duration(timeout, "timeout")
+        self.seconds = None if length is None else min(length / SECOND, threading.TIMEOUT_MAX)
+        self._runtime = runtime
+        self._name = arguments.text(name, "an instance's id")
+        if not is_storable(name):
+            raise no_instance(name)
+
+    def join(self, tell: Tell) -> Callable[[], None]:
+        """Returns the way to leave again."""
+        waiters, name = self._runtime.waiters.get(), str(self._name)
+        waiters.add(name, tell, partial(_look, self._runtime), self._is_under_way)
+        return partial(waiters.remove, name, tell)
+
+    def _is_under_way(self) -> bool:
+        cached = self._runtime.cache.get().get(self._name)
+        return cached is not None and not is_at_rest(cached.stored.state)
+
+    def give_up(self) -> Any:
+        """After a last look, which a timeout of 0 is there for."""
+        if (found := _look(self._runtime, [self._name]).get(self._name)) is None:
+            raise StillRunning(f"the instance {self._name} has not finished yet, and goes on", self._name)
+        return self.conclude(found)
+
+    def conclude(self, found: State | Exception) -> Any:
+        """It reads the store only for an instance that waits for review."""
+        if isinstance(found, Exception):
+            raise found
+        if not found.status.finished:
+            raise self._runtime.read(partial(_review_needed, found))
+        if failure := failure_in(found):
+            is_cancelled = found.status is Status.CANCELLED
+            ending = (
+                f"the instance {found.id} {'was cancelled' if is_cancelled else 'failed'}: {failure.message}"
+            )
+            error = (InstanceCancelled if is_cancelled else InstanceFailed)(
+                ending.removesuffix(": "), found.id
+            )
+            vars(error).update(code=failure.code, reason=failure.message)
+            raise error
+        return _typed(self._name, found) if isinstance(self._name, Run) else copy_of(found.result)
+
+
+def _typed(run: Run[Any], state: State) -> object:
+    from wfcore_adapters.performers.handlers.structuring import structure
+
+    workflow = run.workflow
+    if workflow.name != state.workflow:
+        raise NoResult(
+            f"the instance {state.id} is one of {state.workflow}, not of {workflow.name}", state.id
+        )
+    try:
+        return structure(copy_of(state.result), workflow.result_type, "result")
+    except BadValue as problem:
+        why = (
+            "was stopped"
+            if state.status is Status.STOPPED
+            else f"has a result that {workflow.name} does not: {problem}"
+        )
+        raise NoResult(f"the instance {state.id} {why}", state.id) from None
+
+
+def _review_needed(state: State, commit: Commit) -> NeedsReview:
+    entries = commit.repo.entries(commit.repo.open_entry_ids([state.id]).get(state.id, []))
+    causes = "".join(f": {each.task}: {each.error}" for each in entries[:1])
+    error = NeedsReview(f"the instance {state.id} waits for review{causes}", state.id)
+    error.entries = tuple(each.id for each in entries)
+    return error
+
+
+def _look(runtime: Runtime, names: list[str]) -> dict[str, State | Exception]:
+    """A store that is only away is waited for."""
+
+    def read(commit: Commit) -> dict[str, State | Exception]:
+        rows = {row.id: row for row in commit.repo.instances(names)}
+        dead = set(
+            commit.repo.instances_with_letters(
+                [row.id for row in rows.values() if row.status == Status.ACTIVE]
+            )
+        )
+        moving = {name for name, row in rows.items() if row.status == Status.ACTIVE}
+        found = {name: _at_rest(commit, name) for name in names if name not in moving}
+        found |= {
+            name: NeedsReview(f"the instance {name} is a dead letter", name)
+            for name in dead
+            if commit.repo.letter(name)
+        }
+        return {name: each for name, each in found.items() if each is not None}
+
+    try:
+        return runtime.read(read)
+    except StoreFailed as error:
+        if error.failure.transient:
+            return {}
+        raise
+
+
+def _at_rest(commit: Commit, name: str) -> State | Exception | None:
+    try:
+        state = commit.named(name, Lock.NONE).state
+    except NotFound as error:
+        # It was started in this process, in a transaction that is still open or was rolled back.
+        return Refused(_IN_A_TRANSACTION) if commit.shared.cache.get().get(name) else error
+    except (Refused, Unprocessable) as error:
+        return error
+    return state if is_at_rest(state) else None
