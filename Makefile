@@ -44,5 +44,6 @@ bench-all: bench
 	$(BIN)/python -m benchmarks.correlation
 	$(BIN)/python -m benchmarks.tenants
 	$(BIN)/python -m benchmarks.width
+	$(BIN)/python -m benchmarks.python
 	$(BIN)/python -m benchmarks.console
 	$(BIN)/python -m benchmarks.console --postgres

@@ -94,7 +94,8 @@ def test_the_python_of_a_page_runs(page, namespace, monkeypatch, caplog):
 def test_a_workflow_passes_the_checker(block):
     result = wfcore.parse(block.text)
     assert is_successful(result), str(result.failure())
-    found = wfcore.check(result.unwrap())
+    beside = [wfcore.parse(each.text).unwrap() for each in DEFINITIONS if each.page == block.page]
+    found = wfcore.check(result.unwrap(), wfcore.Host(workflows={each.id: each for each in beside}))
     assert [str(each) for each in (*found.problems, *found.warnings)] == []
 
 

@@ -72,6 +72,7 @@
       <body>The tracking number is {{ parcel_payload.tracking }}.</body>
     </task>
   </task>
+  <task type="return" id="done"><value>{{ shipping_results }}</value></task>
 
   <on_cancel>
     <task type="compensate" id="undo_all"/>

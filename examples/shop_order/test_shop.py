@@ -2,13 +2,13 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from order import order as in_python
 from shop import Shop
 
 import wfcore
 from wfcore.testing import Simulation, fails, run_scenario, succeeds
 
 HERE = Path(__file__).parent
-FLOW = wfcore.parse((HERE / "order.xml").read_bytes()).unwrap()
 ORDER = {
     "order_id": 7,
     "email": "customer@example.org",
@@ -19,11 +19,18 @@ ORDER = {
 }
 
 
+@pytest.fixture(params=["Python", "XML"])
+def workflow(request):
+    return (
+        in_python if request.param == "Python" else wfcore.parse((HERE / "order.xml").read_bytes()).unwrap()
+    )
+
+
 # The workflow alone
 
 
-def test_only_the_article_that_failed_is_dispatched_again():
-    order = Simulation(FLOW, ORDER)
+def test_only_the_article_that_failed_is_dispatched_again(workflow):
+    order = Simulation(workflow, ORDER)
     order.script("reserve", succeeds({"total": 47}))
     order.script("dispatch[1]", fails("busy", code="503"), succeeds())
     order.signal("paid").advance("1h")
@@ -33,8 +40,8 @@ def test_only_the_article_that_failed_is_dispatched_again():
 # A scenario file
 
 
-def test_an_unpaid_order_lapses():
-    run = run_scenario(FLOW, (HERE / "never_paid.toml").read_bytes()).unwrap()
+def test_an_unpaid_order_lapses(workflow):
+    run = run_scenario(workflow, (HERE / "never_paid.toml").read_bytes()).unwrap()
     assert run.passed, str(run)
 
 
@@ -47,8 +54,8 @@ def shop():
 
 
 @pytest.fixture
-def engine(simulated_engine, shop):
-    return simulated_engine(FLOW, shop.handlers())
+def engine(simulated_engine, workflow, shop):
+    return simulated_engine(workflow, shop.handlers())
 
 
 def test_a_late_payer_is_reminded_and_gets_each_article_when_it_is_ready(engine):
@@ -70,7 +77,7 @@ def test_a_late_payer_is_reminded_and_gets_each_article_when_it_is_ready(engine)
     assert "47.50 EUR" in engine.mails[0].body
     assert "bulb,3,2.50" in engine.mails[0].attachments["invoice.csv"]
     assert engine.instance(order).status == "completed"
-    assert engine.instance(order).context["shipping_results"] == ["L-1", "B-1"]
+    assert engine.result(order) == ["L-1", "B-1"]
 
 
 def test_cancelling_refunds_what_has_not_shipped(engine, shop):

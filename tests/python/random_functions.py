@@ -165,7 +165,7 @@ class Writer:
             self.write(indent + 1, dice.choice(jumps + ends))
         elif choice < 0.7:
             for head in [
-                "if <any>:",
+                dice.choice(["if <any>:", "if (j := <int>) > j % 3 and (<bool>):"]),
                 *["elif <bool>:"] * dice.randint(0, 2),
                 *["else:"] * dice.randint(0, 1),
             ]:

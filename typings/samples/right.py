@@ -38,6 +38,7 @@ from wfcore_adapters import (
     ReviewEntry,
     Step,
     TimerInfo,
+    flow,
 )  # fmt: skip
 from wfcore_adapters.console import User, create_app
 from wfcore_adapters.testing import SimulatedEngine
@@ -174,3 +175,43 @@ def has_ended(outcome: wfcore.Outcome) -> bool:
 def simulated(source: str) -> None:
     Simulation(source).script("pay", fails(code="503"), succeeds()).run().expect(status="completed", errors=1)
     assert_type(SimulatedEngine(source, concurrency=4).advance("30d"), int)
+
+
+@flow.step(timeout="30s")
+def bill(amount: int) -> str:
+    return f"{amount} {flow.current_step().attempt}"
+
+
+@flow.step
+async def fetch(key: str) -> int:
+    return len(key)
+
+
+paid, closed = flow.Signal("paid", int), flow.Signal("closed")
+
+
+@flow.workflow(owner="sales")
+async def pay(amount: int, note: str = "") -> str | None:
+    try:
+        with flow.retry(max=3, when=lambda error: error.code == "busy"):
+            receipt = flow.action(bill(amount), undo=lambda text: bill(len(text)), name="first")
+    except flow.Failed as error:
+        return error.message
+    assert_type(flow.parallel(lambda: bill(1), lambda: paid.wait()), tuple[str, int])
+    assert_type(flow.parallel(lambda: fetch(note), lambda: fetch(note)), tuple[int, int])
+    assert_type(flow.race(lambda: paid.wait(), lambda: bill(1)), tuple[int | None, str | None])
+    assert_type(paid.wait(key=note), int)
+    assert_type(paid.wait(timeout="1d"), int | None)
+    assert_type([await fetch(each) for each in flow.each([receipt], concurrency=2)], list[int])
+    assert_type(flow.ask("Is it right?", Step).data, Step)
+    return flow.child(pay(amount - 1))
+
+
+async def python_workflows(engine: Engine) -> None:
+    run = engine.start(pay(5), ref="order:7")
+    engine.signal(run, paid, 5)
+    engine.signal(run, closed)
+    await engine.aio.publish(paid, "key", 5)
+    assert_type(engine.result(run, timeout=5), str | None)
+    assert_type(await engine.aio.result(await engine.aio.start(pay(5))), str | None)
+    assert_type(engine.start("order"), str)

@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 
 import wfcore
 from wfcore.testing import Simulation, lost
-from wfcore_adapters import Done, Engine, Fail, Queue, Step
+from wfcore_adapters import Done, Engine, Fail, Queue, Step, flow
 from wfcore_adapters.console.django import console_view
 from wfcore_adapters.stores import Insert, Update
 from wfcore_adapters.stores.tables import JOBS, QueueRow
@@ -25,16 +25,16 @@ def setting_up(engine: Engine) -> None:
 
 
 def commands(engine: Engine, cursor: sqlite3.Cursor) -> None:
-    engine.start("order", connection=cursor)  # type: ignore[arg-type]
-    engine.start("order", connection="sqlite:///app.db")  # type: ignore[arg-type]
+    engine.start("order", connection=cursor)  # type: ignore[call-overload]
+    engine.start("order", connection="sqlite:///app.db")  # type: ignore[call-overload]
     engine.start("order", labels={"tenant": 7})  # type: ignore[dict-item]
     engine.reviews.release("id")  # type: ignore[call-arg]
     engine.purge(datetime.now(UTC))  # type: ignore[arg-type]
 
 
 def own_types(engine: Engine) -> Done[int]:
-    engine.start("order", [("amount", 5)])  # type: ignore[arg-type]
-    engine.start("order", object())  # type: ignore[arg-type]
+    engine.start("order", [("amount", 5)])  # type: ignore[call-overload]
+    engine.start("order", object())  # type: ignore[call-overload]
     engine.set_variables("id", "amount=5", actor="user:3")  # type: ignore[arg-type]
     return Done("five")  # type: ignore[arg-type]
 
@@ -54,9 +54,9 @@ async def awaited(engine: Engine) -> None:
 async def joined(
     engine: Engine, session: AsyncSession, postgres: psycopg.AsyncConnection[object], database: AsyncEngine
 ) -> None:
-    engine.start("order", connection=session)  # type: ignore[arg-type]
+    engine.start("order", connection=session)  # type: ignore[call-overload]
     engine.tasks.list(connection=postgres)  # type: ignore[arg-type]
-    await engine.aio.start("order", connection=database)  # type: ignore[arg-type]
+    await engine.aio.start("order", connection=database)  # type: ignore[call-overload]
     await engine.aio.tasks.list(connection="sqlite:///app.db")  # type: ignore[arg-type]
 
 
@@ -80,3 +80,28 @@ def simulated(source: str) -> None:
 def own_store() -> None:
     Update(JOBS, ("lnae",), [(1, 2, 3)])  # type: ignore[misc]
     Insert(JOBS, [QueueRow("erp", "")])  # type: ignore[misc]
+
+
+@flow.step
+def charge(amount: int) -> str:
+    return str(amount)
+
+
+paid = flow.Signal("paid", int)
+
+
+@flow.workflow
+def pay(amount: int) -> str:
+    charge("5")  # type: ignore[arg-type]
+    flow.action(charge(1), undo=lambda receipt: charge(receipt))  # type: ignore[arg-type]
+    flow.webhook("/a", timout="1m")  # type: ignore[call-arg]
+    charge(paid.wait(timeout="1d"))  # type: ignore[arg-type]
+    return amount  # type: ignore[return-value]
+
+
+async def python_workflows(engine: Engine) -> int:
+    run = engine.start(pay(amout=5))  # type: ignore[call-arg]
+    engine.start(pay("5"))  # type: ignore[arg-type]
+    engine.signal(run, paid, "5")  # type: ignore[misc]
+    await engine.aio.signal(run, paid, "5")  # type: ignore[misc]
+    return engine.result(engine.start(pay(5)))  # type: ignore[return-value]

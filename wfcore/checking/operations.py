@@ -147,6 +147,7 @@ def _report_missing(site: Site, owner: Type, name: str, found: Type, path: str, 
     elif not covered:
         others = owner.possible - OBJECTS
         why = f"{described(others)} has no keys" if others else site.findings.advice.missing
+        why += f"; {site.findings.advice.null}" if others == {ValueKind.NULL} and found.possible else ""
         site.fault(
             f"{path} {'may be missing' if found.possible else 'is not defined'}: {why}",
             certain=not found.possible,

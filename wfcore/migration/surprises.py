@@ -1,10 +1,12 @@
 """Where a migrated instance would not do what its new definition says."""
 
+import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from attrs import evolve
 
-from wfcore.definition import Definition
+from wfcore.definition import Definition, Task
 from wfcore.migration.course import CONTINGENT, Course, course, within
 from wfcore.migration.outlook import Handlers, Outlook, outlook
 from wfcore.state import Attempts, Frame, State
@@ -45,6 +47,13 @@ def surprises(
             yield task_id, OTHER_TARGET.format(task_id)
         elif check_of(old, task_id) not in (None, check_of(new, task_id)):
             yield task_id, f"the <verify> of {task_id} has changed, and would see the variables of today"
+    for task_id in sorted({*after.under_way, *owed}) if new.is_python else ():
+        if not _is_the_same_call(old, new, task_id):
+            advice = 'give it a name="…" in both versions, or accept it'
+            yield (
+                task_id,
+                f"the task {task_id} is one of several such calls, and cannot be told from the others; {advice}",
+            )
     if state.timer and old.timer and new.timer and old.timer.timeout != new.timer.timeout:
         yield "timer", "the timer's run is under way, so the change to its timeout would have no effect"
     for task_id in sorted(set(_skipped(old, new, before, after))):
@@ -117,3 +126,24 @@ def check_of(definition: Definition, task_id: str) -> object:
 
 def attempts_by_task(frame: Frame) -> dict[str, Attempts]:
     return {**(frame.carried or {}), **({frame.task: frame.attempts} if frame.attempts else {})}
+
+
+def _is_the_same_call(old: Definition, new: Definition, task_id: str) -> bool:
+    """A translation numbers tasks of one name in their order. So all up to this one must be as they were."""
+    name = re.sub(r"_\d+$", "", task_id)
+    if _is_block(old.tasks[task_id]) or not any(f"{name}_2" in each.tasks for each in (old, new)):
+        return True
+    earlier, now_earlier = (
+        [
+            *takewhile(task_id.__ne__, (key for key, task in each.tasks.items() if not _is_block(task))),
+            task_id,
+        ]
+        for each in (old, new)
+    )
+    alike = [each for each in earlier if re.sub(r"_\d+$", "", each) == name]
+    return earlier == now_earlier and all(old.tasks[each] == new.tasks[each] for each in alike)
+
+
+def _is_block(task: Task) -> bool:
+    """It is known by what is live within it."""
+    return any(body.slot not in CONTINGENT for body in task.bodies())

@@ -2,8 +2,10 @@
 
 import ast
 import inspect
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from wfcore.definition import DISCARD
@@ -11,7 +13,7 @@ from wfcore.python import arguments, constants, inputs, operators, records, shap
 from wfcore.python.arguments import Arguments
 from wfcore.python.body import FunctionBody
 from wfcore.python.declarations import StepMark, Workflow, mark_of
-from wfcore.python.markup import Level, Tag, Term, as_prose
+from wfcore.python.markup import Tag, Term, as_prose
 from wfcore.python.shapes import Shape
 from wfcore.values.hints import signature_of
 
@@ -22,6 +24,8 @@ class Action(NamedTuple):
     attributes: dict[str, str | None]
     children: list[Tag]
     shape: Shape
+    options: Mapping[str, ast.expr] = MappingProxyType({})
+    """The arguments of flow's own functions, which have the options among them."""
     field: str = ""
     """The one of its outputs that the call gives, if not all."""
 
@@ -112,9 +116,11 @@ def _webhook(body: FunctionBody, node: ast.Call) -> Action:
             )
         )
     children += _texts(body, node, given.prose("body"))
-    return Action(
-        "webhook", "webhook", given.options("sign", "accept"), children, shapes.shape_of(vocabulary.Reply)
-    )
+    # Named by its method and the first word of its path.
+    word = re.search(r"(?<![/:])/([A-Za-z]\w*)", str(children[0].text))
+    about = f"{given.options('method')['method'] or 'post'}_{word[1]}".lower() if word else "webhook"
+    attributes, shape = given.options("sign", "accept"), shapes.shape_of(vocabulary.Reply)
+    return Action("webhook", about, attributes, children, shape, given.nodes)
 
 
 def handler_call(body: FunctionBody, call: ast.expr) -> Action:
@@ -134,7 +140,7 @@ def _email(body: FunctionBody, node: ast.Call) -> Action:
                 work, "attachment", making.children, name=texts.prose(body, name), handler=making.about
             )
         )
-    return Action("email", "email", {}, children, shapes.shape_of(vocabulary.Sent))
+    return Action("email", "email", {}, children, shapes.shape_of(vocabulary.Sent), given.nodes)
 
 
 def _start(body: FunctionBody, node: ast.Call, *, waits: bool) -> Action:
@@ -150,7 +156,7 @@ def _start(body: FunctionBody, node: ast.Call, *, waits: bool) -> Action:
     children += _texts(body, node, given.templates("ref"))
     attributes = {"workflow": other.name, "wait": "true" if waits else None}
     shape = result_of(other.source.function) if waits else shapes.TEXT
-    return Action("start", other.name, attributes, children, shape, "" if waits else "instance")
+    return Action("start", other.name, attributes, children, shape, given.nodes, "" if waits else "instance")
 
 
 _KINDS: dict[object, Callable[[FunctionBody, ast.Call], Action]] = {
@@ -167,12 +173,12 @@ def is_action(function: object) -> bool:
     )
 
 
-def _read(body: FunctionBody, node: ast.expr) -> tuple[Action, Arguments | None]:
+def _read(body: FunctionBody, node: ast.expr) -> Action:
     """With the options of a `flow.action` around it."""
-    function, options = constants.known(body, node.func) if isinstance(node, ast.Call) else None, None
+    function, options = constants.known(body, node.func) if isinstance(node, ast.Call) else None, {}
     if isinstance(node, ast.Call) and function is vocabulary.action:
-        options = Arguments(body, node, vocabulary.action, ahead=False)
-        inner = options.nodes["call"]
+        options = Arguments(body, node, vocabulary.action, ahead=False).nodes
+        inner = options["call"]
         is_awaited = isinstance(inner, ast.Await) or body.awaited.get(node, False)
         node = inner.value if isinstance(inner, ast.Await) else inner
         body.awaited[node] = is_awaited
@@ -180,59 +186,58 @@ def _read(body: FunctionBody, node: ast.expr) -> tuple[Action, Arguments | None]
     if not isinstance(node, ast.Call) or not is_action(function) or function is vocabulary.action:
         body.refuse(node, "this must be the call of one step, webhook, mail or other workflow")
     check_awaiting(body, node, is_async=inspect.iscoroutinefunction(function))
-    return step(body, node, function) or _KINDS[function](body, node), options
+    action = step(body, node, function) or _KINDS[function](body, node)
+    return action._replace(options={**action.options, **options})
 
 
 def _inner(body: FunctionBody, work: ast.expr, into: str, *given: Term) -> Tag:
     """The action in an `<undo>` or a `<verify>`."""
     call, aliases = arguments.as_call(body, work, *given)
     with body.aliasing(aliases):
-        action, options = body.without_tasks(work, partial(_read, body, call))
-        return body.without_tasks(work, partial(_element, body, call, action, options, into))[0]
+        task, result = body.without_tasks(work, lambda: _element(body, call, _read(body, call), into))
+    if into not in (DISCARD, result.code):
+        body.refuse(work, "a check has no expect, verify or undo of its own, and is no start")
+    return task
 
 
-def _element(
-    body: FunctionBody, node: ast.AST, action: Action, given: Arguments | None, into: str | None
-) -> tuple[Tag, Term]:
-    options = given.nodes if given else {}
+def _element(body: FunctionBody, node: ast.AST, action: Action, into: str | None) -> tuple[Tag, Term]:
+    options = action.options
     name = body.new_id(constants.option(body, options.get("name")) or action.about)
     # Until the result has passed its test, the author's variable keeps its value.
     is_held = (
-        action.field or "expect" in options or "verify" in options or (into == DISCARD and "undo" in options)
+        "expect" in options or "verify" in options or ("undo" in options if into == DISCARD else action.field)
     )
-    into = (
-        body.temporary(name) if into is None or (is_held and not (into == DISCARD and not options)) else into
-    )
+    into = body.temporary(name) if into is None or is_held else into
     result = Term(f"{into}.{action.field}" if action.field else into, action.shape, is_sure=True)
-    task = body.element(
-        node, "task", action.children, type=action.kind, id=name, **action.attributes, into=into
-    )
-    if given:
-        own = given.options("timeout", "idempotent", "queue", "sensitive") | given.templates("queue_key")
-        task.attributes |= {key: value for key, value in own.items() if value is not None}
-        task.children += _clauses(body, given, into, result)
-    return task, result
+    own = {
+        each: constants.option(body, options.get(each))
+        for each in ("timeout", "idempotent", "queue", "sensitive")
+    }
+    own["queue_key"] = texts.template(body, options.get("queue_key"))
+    attributes = action.attributes | {key: value for key, value in own.items() if value is not None}
+    children = [*action.children, *_clauses(body, options, into, result)]
+    return body.element(node, "task", children, type=action.kind, id=name, **attributes, into=into), result
 
 
-def _clauses(body: FunctionBody, given: Arguments, into: str, result: Term) -> Iterator[Tag]:
+def _clauses(body: FunctionBody, options: Mapping[str, ast.expr], into: str, result: Term) -> Iterator[Tag]:
     def test(work: ast.expr) -> str:
         return operators.truth(
             body, work, body.without_tasks(work, partial(arguments.called, body, work, result))
         ).code
 
-    if expect := given.get("expect"):
+    if expect := options.get("expect"):
         yield body.element(expect, "expect", test=test(expect))
-    if verify := given.get("verify"):
-        found = test(work) if (work := given.get("found")) else f"{result.within(Level.SUM)} != null"
+    if verify := options.get("verify"):
+        found = test(work) if (work := options.get("found")) else f"{into} != null"
         yield body.element(verify, "verify", [_inner(body, verify, into)], test=found)
-    elif work := given.get("found"):
+    elif work := options.get("found"):
         body.refuse(work, "`found` judges what `verify` gives, and there is none")
-    if undo := given.get("undo"):
+    if undo := options.get("undo"):
         yield body.element(undo, "undo", [_inner(body, undo, DISCARD, result)])
 
 
 def translate(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
-    task, result = _element(body, node, *_read(body, node), into)
+    task, result = _element(body, node, _read(body, node), into)
     body.tasks.append(task)
     retried(body, node)
     return result

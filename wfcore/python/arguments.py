@@ -2,8 +2,10 @@
 
 import ast
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import get_args
 
+from wfcore.problems import did_you_mean
 from wfcore.python import constants, texts
 from wfcore.python.body import FunctionBody
 from wfcore.python.declarations import mark_of
@@ -67,7 +69,13 @@ class Arguments:
         self, body: FunctionBody, node: ast.Call, function: Callable[..., object], *, ahead: bool = True
     ) -> None:
         self._body = body
-        given = bound(body, node, signature_of(function))
+        signature = signature_of(function)
+        given = bound(body, node, signature)
+        known = [name for each in signature.parameters.values() for name in _names_of(each)]
+        for name in given.keys() - known:
+            body.refuse(
+                given[name], f"`{ast.unparse(node.func)}` has no option `{name}`{did_you_mean(name, known)}"
+            )
         self.nodes = {name: each for name, each in given.items() if not _is_none(each)}
         for each in self.nodes.values() if ahead else ():
             for part in _parts(each):
@@ -86,12 +94,11 @@ class Arguments:
     def prose(self, *names: str) -> dict[str, str | None]:
         return {name: texts.prose(self._body, self.get(name)) for name in names}
 
-    def only(self, *names: str) -> None:
-        """For a function that takes `**options`."""
-        for name in self.nodes.keys() - names:
-            self._body.refuse(
-                self.nodes[name], f"there is no option `{name}` here; there are {', '.join(names)}"
-            )
+
+def _names_of(parameter: inspect.Parameter) -> Iterable[str]:
+    """`**options` is annotated with a `TypedDict`."""
+    is_many = parameter.kind is parameter.VAR_KEYWORD
+    return get_args(parameter.annotation)[0].__annotations__ if is_many else [parameter.name]
 
 
 def _is_none(node: ast.expr) -> bool:

@@ -3,9 +3,12 @@
 import ast
 import builtins
 import inspect
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
+from types import MappingProxyType
 from typing import Any, Final
 from uuid import UUID
 
@@ -14,7 +17,7 @@ from wfcore.python.body import FunctionBody
 from wfcore.python.declarations import mark_of
 from wfcore.python.markup import Term, literal
 from wfcore.values import BadValue, to_value
-from wfcore.values.records import stored_fields
+from wfcore.values.records import is_model, stored_fields
 from wfcore.values.times import duration_text, micros_in
 
 UNKNOWN: Final = object()
@@ -55,9 +58,11 @@ def _in_module(body: FunctionBody, name: str) -> object:
 
 
 def _attribute(body: FunctionBody, node: ast.Attribute, owner: object) -> object:
-    """Of a module, a class or a record. Any other object may be settings, whose secrets must not be stored."""
+    """Of a module, a class or a frozen record. Any other object may be settings, whose secrets must not be stored."""
     kind: Any = type(owner)
-    is_field = node.attr in (stored_fields(kind) or ()) or node.attr in getattr(owner, "_fields", ())
+    is_field = (node.attr in (stored_fields(kind) or ()) and _is_frozen(kind)) or node.attr in getattr(
+        kind, "_fields", ()
+    )
     if inspect.ismodule(owner) or inspect.isclass(owner) or is_field:
         if not hasattr(owner, node.attr):
             body.refuse(node, f"`{ast.unparse(node.value)}` has no attribute `{node.attr}`")
@@ -77,7 +82,31 @@ def _constructed(body: FunctionBody, node: ast.Call, kind: Any) -> object:
         body.refuse(node, f"`{ast.unparse(node)}` raises {type(error).__name__}")
 
 
+def _is_frozen(kind: Any) -> bool:
+    """A record that can change is more likely the host's settings than a constant."""
+    if is_model(kind):
+        return bool(kind.model_config.get("frozen"))
+    # Frozen dataclasses and attrs classes refuse this too, which those that only validate do not.
+    return kind.__delattr__ is not object.__delattr__
+
+
+def _is_constant(value: object) -> bool:
+    kind: Any = type(value)
+    if kind in (dict, MappingProxyType) or isinstance(value, list | tuple | set | frozenset):
+        members: Any = value
+        return all(map(_is_constant, members.values() if isinstance(value, Mapping) else members))
+    if (fields := stored_fields(kind)) is not None and not isinstance(value, Enum):
+        return _is_frozen(kind) and all(_is_constant(getattr(value, name)) for name in fields)
+    return not isinstance(value, Mapping)
+
+
 def term_of(body: FunctionBody, node: ast.expr, value: object) -> Term:
+    if not _is_constant(value):
+        advice = "read it in a step, or name a setting as flow.Secret and base= do"
+        body.refuse(
+            node,
+            f"`{ast.unparse(node)}` is no constant, and may hold a secret that must not be stored; {advice}",
+        )
     try:
         code, level = literal(to_value(value, f"`{ast.unparse(node)}`"))
     except BadValue as problem:

@@ -27,7 +27,7 @@ from wfcore.python.markup import Term
 
 _NOTHING = Term("null", shapes.NONE, is_sure=True)
 _NOT_HERE: dict[type, str] = {
-    ast.NamedExpr: "a workflow has no :=; assign in a statement of its own",
+    ast.NamedExpr: "a workflow has := only at the start of the test of an `if` or `while`; assign before this",
     ast.Lambda: "a lambda can only be given to flow's own functions, or as a key; use `def` for anything else",
     ast.GeneratorExp: "a generator cannot be stored or passed on; write a list comprehension",
     ast.SetComp: "a set has no order that lasts; write a list comprehension, or move this into a step",

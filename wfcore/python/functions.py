@@ -72,7 +72,7 @@ def _abs(body: FunctionBody, node: ast.Call) -> Term:
 def _round(body: FunctionBody, node: ast.Call) -> Term:
     [number, *places], named = _operands(body, node, 1, 2, "ndigits")
     number, places = _needing(body, node, number, *shapes.NUMBERS), [*places, *named.values()]
-    return number.filtered("round", _whole(number.shape) | shapes.INT if places else shapes.INT, *places)
+    return number.filtered("round", _whole(number.shape) if places else shapes.INT, *places)
 
 
 def _sum(body: FunctionBody, node: ast.Call) -> Term:
@@ -278,7 +278,7 @@ def method(body: FunctionBody, node: ast.Call, callee: ast.Attribute) -> Term:
         return owner.filtered("get", shape, records.as_key(body, node, given[0]), *given[1:])
     if name == "copy" and kinds <= {list, dict} and not terms:
         return owner
-    if name == "quantize" and kinds <= {Decimal}:
+    if name == "quantize" and kinds <= {Decimal, int}:
         return owner.filtered(name, shapes.of(Decimal), *given, **named)
     if name == "total_seconds" and kinds <= {timedelta}:
         return owner.filtered("float", shapes.of(float))

@@ -70,7 +70,13 @@ def calculate(body: FunctionBody, node: ast.AST, operator: ast.operator, left: T
                 node, f"a workflow has no {symbol} for {shapes.name_of(one)} and {shapes.name_of(other)}"
             )
     shape = shapes.joined(*filter(None, results))
-    if symbol == "**" and TypeForm(int) in shape and not right.code.isdecimal():  # The exponent may be negative.
+    if pairs and not shape:
+        body.refuse(
+            node, f"Python has no {symbol} for a Decimal and a float; write the float as Decimal('…')"
+        )
+    if (
+        symbol == "**" and TypeForm(int) in shape and not right.code.isdecimal()
+    ):  # The exponent may be negative.
         shape |= shapes.of(float)
     return binary(left, symbol, right, shape)
 
@@ -87,7 +93,9 @@ def _result(one: TypeForm, symbol: str, other: TypeForm) -> Shape | None:
     kinds = {one.kind, other.kind}
     if object in kinds:
         return shapes.ANY if shapes.is_kept(one) and shapes.is_kept(other) else None
-    if kinds <= set(shapes.NUMBERS) and not kinds >= {float, Decimal}:
+    if kinds >= {float, Decimal}:  # As in Python, that raises.
+        return shapes.NEVER
+    if kinds <= set(shapes.NUMBERS):
         kind = Decimal if Decimal in kinds else float if float in kinds or symbol == "/" else int
         return shapes.of(kind)
     if symbol == "*" and int in kinds:

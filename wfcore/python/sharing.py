@@ -21,6 +21,7 @@ _PASSING_ON = (
     ast.Lambda,
 )
 _LOOKING = (ast.If, ast.While, ast.Compare, ast.UnaryOp, ast.FormattedValue, ast.Raise)
+_OUTER = "the items of flow.each are independent, so they cannot assign the outer `{}`; {}"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -90,7 +91,7 @@ def check_items(body: FunctionBody, uses: Uses, loop: ast.For) -> None:
             )
             body.refuse(
                 binding.node,
-                f"the items of flow.each are independent, so they cannot assign the outer `{name}`; {advice}",
+                _OUTER.format(name, advice),
             )
         for use in others:
             body.refuse(
@@ -130,6 +131,12 @@ def check_change(body: FunctionBody, uses: Uses, target: ast.expr) -> str:
     if not new and body.name and name in _parameters(body):
         body.refuse(target, f"`{name}` is its caller's too, who would not see the change; {advice}")
     since = new[-1] if new else None
+    for loop in change.around:
+        is_each = isinstance(loop, ast.For) and comprehensions.is_each(body, loop.iter)
+        if is_each and not (since and loop in since.around):
+            body.refuse(
+                target, _OUTER.format(name, "collect the values with a comprehension, or use a plain `for`")
+            )
     loops = [
         each
         for each in change.around

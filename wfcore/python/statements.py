@@ -90,8 +90,21 @@ def _return(body: FunctionBody, node: ast.Return) -> None:
     body.task(node, "return", "return", value)
 
 
+def _test(body: FunctionBody, node: ast.expr) -> Term:
+    """It may begin with a `:=`. One further in could change what has been read already."""
+    first = node
+    while isinstance(first, ast.BoolOp | ast.Compare | ast.BinOp | ast.UnaryOp):
+        first = next(each for each in ast.iter_child_nodes(first) if isinstance(each, ast.expr))
+    if isinstance(first, ast.NamedExpr) and node not in body.ready:
+        assignments.bind(
+            body, first.target, body.value(first.value, assignments.variable_for(body, first.target))
+        )
+        body.ready[first] = body.variable(first.target.id)
+    return operators.condition(body, node)
+
+
 def _choice(body: FunctionBody, node: ast.If) -> None:
-    first = operators.condition(body, node.test)
+    first = _test(body, node.test)
     test, branch, children = first, node, list[Tag]()
     while True:
         children.append(
@@ -101,7 +114,7 @@ def _choice(body: FunctionBody, node: ast.If) -> None:
         if not isinstance(following, ast.If):
             otherwise = body.apart(partial(body.run, branch.orelse))[0]
             break
-        otherwise, test = body.apart(partial(operators.condition, body, following.test))
+        otherwise, test = body.apart(partial(_test, body, following.test))
         if otherwise:  # Its steps run only once the earlier tests have failed.
             body.ready[following.test] = test
             otherwise += body.apart(partial(_choice, body, following))[0]
@@ -113,7 +126,7 @@ def _choice(body: FunctionBody, node: ast.If) -> None:
 
 def _while(body: FunctionBody, node: ast.While) -> None:
     most = body.unit.workflow.options.get("max_rounds", DEFAULT_ROUNDS)
-    steps, test = body.apart(partial(operators.condition, body, node.test))
+    steps, test = body.apart(partial(_test, body, node.test))
 
     def one_round() -> None:
         if steps:

@@ -1,5 +1,6 @@
 """What a workflow's body can say besides plain Python. These give the types, and the translation gives the meaning."""
 
+import builtins
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date, datetime
@@ -20,6 +21,8 @@ Time = TypeVar("Time", datetime, date)
 
 Work: TypeAlias = Callable[[], Awaitable[T]] | Callable[[], T]
 """A lambda, or the name of a step, a subflow or a function that is defined in the workflow."""
+Async: TypeAlias = Callable[[], Awaitable[T]]
+"""mypy solves `Work` only for plain functions. Where branches are of both sorts, it gives `Any`."""
 Deadline: TypeAlias = Duration | datetime | date
 Addresses: TypeAlias = str | Sequence[str] | None
 
@@ -101,6 +104,10 @@ def each(items: Iterable[T], concurrency: int = 1, *, pause_after: int = 20) -> 
 
 
 @overload
+def parallel(first: Async[A], second: Async[B], /) -> tuple[A, B]: ...
+@overload
+def parallel(first: Async[A], second: Async[B], third: Async[C], /) -> tuple[A, B, C]: ...
+@overload
 def parallel(first: Work[A], second: Work[B], /) -> tuple[A, B]: ...
 @overload
 def parallel(first: Work[A], second: Work[B], third: Work[C], /) -> tuple[A, B, C]: ...
@@ -113,6 +120,8 @@ def parallel(*branches: Work[Any]) -> tuple[Any, ...]:
     outside("parallel")
 
 
+@overload
+def race(first: Async[A], second: Async[B], /) -> tuple[A | None, B | None]: ...
 @overload
 def race(first: Work[A], second: Work[B], /) -> tuple[A | None, B | None]: ...
 @overload
@@ -147,19 +156,23 @@ def stop() -> NoReturn:
 # Actions
 
 
+class ActionOptions(TypedDict, total=False):
+    name: str
+    timeout: Duration
+    idempotent: bool
+    queue: str
+    queue_key: object
+    sensitive: bool
+
+
 def action(
     call: T,
     *,
-    name: str | None = None,
-    timeout: Duration | None = None,
-    idempotent: bool | None = None,
-    queue: str | None = None,
-    queue_key: object = None,
-    sensitive: bool | None = None,
     expect: Callable[[T], object] | None = None,
     undo: Callable[[T], object] | None = None,
     verify: Work[T | None] | None = None,
     found: Callable[[T], object] | None = None,
+    **options: Unpack[ActionOptions],
 ) -> T:
     """Options for this one call of a step, a webhook, a mail or another workflow."""
     outside("action")
@@ -190,6 +203,7 @@ def webhook(
     body: object = None,
     accept: Sequence[int] = (),
     sign: str | None = None,
+    **options: Unpack[ActionOptions],
 ) -> Reply:
     outside("webhook")
 
@@ -211,16 +225,17 @@ def email(
     body: str | None = None,
     html: str | None = None,
     attachments: Mapping[str, Work[bytes | str]] | None = None,
+    **options: Unpack[ActionOptions],
 ) -> Sent:
     outside("email")
 
 
-def start(call: Call[T], *, ref: str | None = None) -> Run[T]:
+def start(call: Call[T], *, ref: str | None = None, **options: Unpack[ActionOptions]) -> Run[T]:
     """Starts an independent instance."""
     outside("start")
 
 
-def child(call: Call[T], *, ref: str | None = None) -> T:
+def child(call: Call[T], *, ref: str | None = None, **options: Unpack[ActionOptions]) -> T:
     """Starts an instance, and waits for its result."""
     outside("child")
 
@@ -251,7 +266,7 @@ class Signal(Generic[Payload]):
     name: str
     type: Any
 
-    def __init__(self, name: str, type: type[Payload] | None = None) -> None:
+    def __init__(self, name: str, type: builtins.type[Payload] | None = None) -> None:
         cast(Any, self).__attrs_init__(name, type)
 
     def __getitem__(self, part: object) -> "Signal[Payload]":

@@ -14,8 +14,6 @@ from wfcore.python.markup import Tag, Term, as_prose
 from wfcore.python.shapes import Shape
 from wfcore.scheduling import SCHEDULED_AT
 
-_WAIT_OPTIONS = ("timeout", "zone", "name", "sensitive", "on_close")
-
 
 def sleep(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     given = Arguments(body, node, vocabulary.sleep)
@@ -96,7 +94,6 @@ def wait(body: FunctionBody, node: ast.Call, signal: vocabulary.Signal[Any], int
     if body.unit.signals.setdefault(signal.name, (signal.type, element))[0] != signal.type:
         body.refuse(node, f"two signals are both named `{signal.name}`, with different types")
     given = Arguments(body, node, signal.wait)
-    given.only("key", *_WAIT_OPTIONS)
     name = as_prose(start) + part + as_prose(end)
     about = f"wait_{start or end}".rstrip(":._-")
     return _waiting(body, node, given, "wait", about, [], into, shape, signal=name, **given.templates("key"))
@@ -104,7 +101,6 @@ def wait(body: FunctionBody, node: ast.Call, signal: vocabulary.Signal[Any], int
 
 def ask(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     given = Arguments(body, node, vocabulary.ask)
-    given.only("title", "form", "description", "outcomes", "role", "assignee", "exclude", *_WAIT_OPTIONS)
     form = constants.fixed(body, given.get("form"))
     children = [
         body.element(node, tag, (), text) for tag, text in given.prose("title", "description").items() if text

@@ -31,6 +31,7 @@ from wfcore_adapters.stores.port import Lock
 
 R = TypeVar("R")
 
+_OR_UNCOMMITTED = "; if a transaction has started it, commit first"
 _IN_A_TRANSACTION = (
     "no worker sees what an open transaction has written, so the result could never come; commit first"
 )
@@ -164,7 +165,11 @@ def _at_rest(commit: Commit, name: str) -> State | Exception | None:
         state = commit.named(name, Lock.NONE).state
     except NotFound as error:
         # It was started in this process, in a transaction that is still open or was rolled back.
-        return Refused(_IN_A_TRANSACTION) if commit.shared.cache.get().get(name) else error
+        return (
+            Refused(_IN_A_TRANSACTION)
+            if commit.shared.cache.get().get(name)
+            else NotFound(f"{error}{_OR_UNCOMMITTED}")
+        )
     except (Refused, Unprocessable) as error:
         return error
     return state if is_at_rest(state) else None
