@@ -122,6 +122,11 @@ def test_instances_are_found_and_read(engine):
     assert not find(engine, "call_unclaimed").processing
 
 
+def test_an_instance_is_found_by_what_people_type(engine):
+    for typed in ("chain", "#chain", "Case:chain"):
+        assert [each.ref for each in engine.instances(search=typed)] == ["case:chain"]
+
+
 def test_history_is_read(engine):
     history = engine.history(find(engine, "retry").id)
     assert [(line.at, line.kind, line.task, line.actor, line.code) for line in history] == [

@@ -23,6 +23,7 @@ from wfcore.hosting.recovery import (
     stand_in,
     without_data,
 )
+from wfcore.hosting.refs import kind_of_ref, refs_meant
 from wfcore.hosting.worklist import CHILD_ENDED, NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
 from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, progress, variables_at
 from wfcore.migration import judge_change, needed_outputs
@@ -30,7 +31,8 @@ from wfcore.migration import judge_change, needed_outputs
 __all__ = [
     "CHILD_ENDED", "DEFAULT_KEEP", "NOTICE_KINDS", "HumanTask", "Listener", "Notice", "NoticeKind", "Publication",
     "Worklist", "aligned", "child_never_started", "child_outcome", "failure_in", "forsaken", "give_up",
-    "has_deadline_by", "is_listening", "is_out", "is_wanted", "judge_change", "keep", "label_of",
+    "has_deadline_by", "is_listening", "is_out", "is_wanted", "judge_change", "keep", "kind_of_ref", "label_of",
     "late_result", "leave_behind", "listener_for", "listening", "masked", "masker", "needed_outputs",
-    "pairs", "printable", "progress", "shown_key", "stand_in", "timeline", "variables_at", "without_data",
+    "pairs", "printable", "progress", "refs_meant", "shown_key", "stand_in", "timeline", "variables_at",
+    "without_data",
 ]  # fmt: skip

@@ -147,6 +147,7 @@ class InstanceLookups(Calls):
     def instances(
         self,
         *,
+        search: str | None = None,
         ref: str | None = None,
         workflow: str | None = None,
         status: Status | StatusName | None = None,
@@ -155,12 +156,17 @@ class InstanceLookups(Calls):
         after: str | None = None,
         connection: Connection | None = None,
     ) -> Page[Instance]:
-        """Those that meet all the filters, newest first."""
+        """Those that meet all the filters, newest first.
+
+        `search` is what a person typed: an id, or a `ref` such as `order:7`, also as `7`, `#7` or `Order 7`.
+        """
         most, marks = arguments.one_more(limit, after), labels or {}
         given: dict[InstanceColumn, str | None] = {"ref": ref, "workflow": workflow, "status": status}
         wanted = {
             name: str(arguments.text(value, name)) for name, value in given.items() if value is not None
         }
+        if search is not None:
+            arguments.text(search, "search")
         for name, value in arguments.of_type(marks, Mapping, "labels", "a mapping").items():
             arguments.text(value, f"the label {name}")
         if status is not None and status not in list(Status):
@@ -172,7 +178,7 @@ class InstanceLookups(Calls):
             return same and (not marks or marks.items() <= _origin(row).labels.items())
 
         def find(commit: Commit) -> Page[Instance]:
-            rows = list(islice(filter(fits, commit.repo.search(wanted, marks, most, after)), most))
+            rows = list(islice(filter(fits, commit.repo.search(wanted, marks, most, after, search)), most))
             moments = (each for each in _moments(commit, rows[:limit]) if fits(each.row))
             shown = [Instance(each.row, partial(self._details, each)) for each in moments]
             return Page(shown, rows[-2].id if len(rows) == most else None)

@@ -8,6 +8,7 @@ from attrs import Factory, frozen
 
 from wfcore import UNFINISHED, Record, Refused, State, Status
 from wfcore.codec import dump_history, load_history
+from wfcore.hosting import kind_of_ref, refs_meant
 from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository.base import Queries, digest, is_storable, readable
 from wfcore_adapters.errors import Unprocessable
@@ -33,6 +34,7 @@ _WITH_WAKE: tuple[InstanceColumn, ...] = (*_EVERY_STEP, "wake_at")
 _WITH_STATUS: tuple[InstanceColumn, ...] = (*_WITH_WAKE, "status")
 _WITH_VERSION: tuple[InstanceColumn, ...] = (*_WITH_STATUS, "version")
 _LABELS_AT_ONCE = 500
+_MOST_KINDS = 100
 
 
 @frozen
@@ -110,14 +112,17 @@ class InstanceQueries(Queries):
         labels: Mapping[str, str],
         most: int | None,
         after: str | None,
+        typed: str | None = None,
     ) -> Iterator[InstanceRow]:
         """Candidates from the narrowest index, newest first, for as long as the caller reads on."""
         where: list[Is[InstanceColumn]] = [
             Is(name, "=", value) for name, value in wanted.items() if name == "ref" or "ref" not in wanted
         ]
+        if typed is not None:
+            where = [self._meant_by(typed)]
         size = max(most or 0, _LABELS_AT_ONCE) if labels or most is None else most
         while True:
-            if labels and "ref" not in wanted:
+            if labels and "ref" not in wanted and typed is None:
                 label, before = digest(*map(str, next(iter(labels.items())))), after or chr(sys.maxunicode)
                 marks = self._in(LABELS).find(
                     Is("label", "=", label),
@@ -136,6 +141,25 @@ class InstanceQueries(Queries):
             if len(ids) < size:
                 return
             after = ids[-1]
+
+    def _meant_by(self, typed: str) -> Is[InstanceColumn]:
+        if row := self.instance(typed.strip().lower()):
+            return Is("id", "=", row.id)
+        return Is("ref", "in", [ref for ref in refs_meant(typed, self._ref_kinds()) if is_storable(ref)])
+
+    def _ref_kinds(self) -> set[str]:
+        """Hops through the index of refs from each kind to the next, so that a start has no more to write."""
+        table, kinds, following = self._in(INSTANCES), set[str](), ""
+        for _ in range(_MOST_KINDS):
+            if not (rows := table.find(Is("ref", ">=", following), order="ref", limit=1)):
+                return kinds
+            kind, following = kind_of_ref(rows[0].ref or "")
+            kinds.add(kind)
+        # Refs such as UUIDs have no end of kinds, and must not hide those of other workflows.
+        for workflow in table.distinct("workflow"):
+            newest = table.find(Is("workflow", "=", workflow), order="id", descending=True, limit=10)
+            kinds.update(kind_of_ref(row.ref)[0] for row in newest if row.ref)
+        return kinds
 
     def parts(self, instance_id: str, since: int = 0) -> list[PartRow]:
         return self._in(PARTS).find(Is("instance_id", "=", instance_id), Is("revision", ">", since))
