@@ -33,6 +33,7 @@ STANDARD_MESSAGES = {kind: kind.replace("_", " ").capitalize() for kind in Kind}
     Kind.POSTPONED: "Not finished yet",
     Kind.CANCEL: "Cancellation requested",
 }
+TIMED_OUT = "Nothing came before the timeout"
 
 
 @frozen
@@ -46,6 +47,11 @@ class Record:
     attempt: int | None = None
     actor: str | None = None
     code: str | None = None
+
+    @property
+    def is_timeout(self) -> bool:
+        """Whether a wait or a human task has run out of time."""
+        return self.kind in (Kind.NOTE, Kind.FAILED) and self.message == TIMED_OUT
 
     @property
     def is_routine(self) -> bool:

@@ -1,12 +1,12 @@
 """What `wfcore_adapters` exports: the engine, and every type that its calls take, give or raise."""
 
 from wfcore import Refused, WfcoreError
-from wfcore.hosting import HumanTask, Notice
+from wfcore.hosting import Concern, Health, HumanTask, LiveStep, Notice, Standing
 from wfcore.review import EntryStatus, LogLine, Resolution, ReviewEntry
 from wfcore_adapters.engine.calls.base import Page
 from wfcore_adapters.engine.calls.instances import Instance
 from wfcore_adapters.engine.calls.messages import ExpiredMessage
-from wfcore_adapters.engine.calls.overview import Overview, WorkerInfo
+from wfcore_adapters.engine.calls.overview import ActiveHour, Overview, WorkerInfo
 from wfcore_adapters.engine.calls.queues import QueueInfo, QueueKeyInfo
 from wfcore_adapters.engine.calls.review_lists import Disturbance, ReviewCounts
 from wfcore_adapters.engine.calls.timers import TimerInfo
@@ -19,9 +19,9 @@ from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, Step
 from wfcore_adapters.stores.port import Connection, Store
 
 __all__ = [
-    "ConfigurationError", "Connection", "DeadLetter", "Disturbance", "Done", "Engine", "EntryStatus",
-    "ExpiredMessage", "Fail", "HumanTask", "Instance", "InvalidInput", "LogLine", "Migration", "NotFound",
-    "Notice", "Overview", "Page", "Postpone", "Queue", "QueueInfo", "QueueKeyInfo", "Refused",
-    "Resolution", "ReviewCounts", "ReviewEntry", "Step", "Store", "StoreError", "TimerInfo", "WfcoreError",
-    "WorkerInfo",
+    "ActiveHour", "Concern", "ConfigurationError", "Connection", "DeadLetter", "Disturbance", "Done",
+    "Engine", "EntryStatus", "ExpiredMessage", "Fail", "Health", "HumanTask", "Instance", "InvalidInput",
+    "LiveStep", "LogLine", "Migration", "NotFound", "Notice", "Overview", "Page", "Postpone", "Queue",
+    "QueueInfo", "QueueKeyInfo", "Refused", "Resolution", "ReviewCounts", "ReviewEntry", "Standing", "Step",
+    "Store", "StoreError", "TimerInfo", "WfcoreError", "WorkerInfo",
 ]  # fmt: skip

@@ -8,7 +8,7 @@ The head holds a checksum of all the parts. So a head names one state, and a sta
 earlier one and the parts written since is known to be the stored one, even after a restore from a backup.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from hashlib import blake2b
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
@@ -76,6 +76,11 @@ def split(state: State, previous: Stored | None) -> tuple[str, dict[str, str], S
 
 def has_parts(head: str) -> bool:
     return head.endswith(',"parts":true}')
+
+
+def may_be_cancelling(head: str, read_part: Callable[[str], str]) -> bool:
+    """False for nearly every state that is not, without decoding it."""
+    return '"cancel' in (read_part("frames/0") if has_parts(head) else head)
 
 
 def names_one_state(head: str) -> bool:

@@ -12,6 +12,16 @@ from wfcore.hosting.correlation import (
     pairs,
     shown_key,
 )
+from wfcore.hosting.health import (
+    Concern,
+    Health,
+    LateWork,
+    QueueFacts,
+    Symptoms,
+    TimerFacts,
+    judge_health,
+    usual_patience,
+)
 from wfcore.hosting.history_text import aligned, printable, timeline
 from wfcore.hosting.recovery import (
     forsaken,
@@ -24,15 +34,61 @@ from wfcore.hosting.recovery import (
     without_data,
 )
 from wfcore.hosting.refs import kind_of_ref, refs_meant
+from wfcore.hosting.standing import LiveStep, QueuePlace, Standing, standing
 from wfcore.hosting.worklist import CHILD_ENDED, NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
 from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, progress, variables_at
 from wfcore.migration import judge_change, needed_outputs
 
 __all__ = [
-    "CHILD_ENDED", "DEFAULT_KEEP", "NOTICE_KINDS", "HumanTask", "Listener", "Notice", "NoticeKind", "Publication",
-    "Worklist", "aligned", "child_never_started", "child_outcome", "failure_in", "forsaken", "give_up",
-    "has_deadline_by", "is_listening", "is_out", "is_wanted", "judge_change", "keep", "kind_of_ref", "label_of",
-    "late_result", "leave_behind", "listener_for", "listening", "masked", "masker", "needed_outputs",
-    "pairs", "printable", "progress", "refs_meant", "shown_key", "stand_in", "timeline", "variables_at",
+    "CHILD_ENDED",
+    "DEFAULT_KEEP",
+    "NOTICE_KINDS",
+    "Concern",
+    "Health",
+    "HumanTask",
+    "LateWork",
+    "Listener",
+    "LiveStep",
+    "Notice",
+    "NoticeKind",
+    "Publication",
+    "QueueFacts",
+    "QueuePlace",
+    "Standing",
+    "Symptoms",
+    "TimerFacts",
+    "Worklist",
+    "aligned",
+    "child_never_started",
+    "child_outcome",
+    "failure_in",
+    "forsaken",
+    "give_up",
+    "has_deadline_by",
+    "is_listening",
+    "is_out",
+    "is_wanted",
+    "judge_change",
+    "judge_health",
+    "keep",
+    "kind_of_ref",
+    "label_of",
+    "late_result",
+    "leave_behind",
+    "listener_for",
+    "listening",
+    "masked",
+    "masker",
+    "needed_outputs",
+    "pairs",
+    "printable",
+    "progress",
+    "refs_meant",
+    "shown_key",
+    "stand_in",
+    "standing",
+    "timeline",
+    "usual_patience",
+    "variables_at",
     "without_data",
 ]  # fmt: skip

@@ -33,9 +33,12 @@ class QueueState:
             return None
         return max([self.paused_until or 0, *(at + self.per for at, _ in self.recent)])
 
+    def is_paused(self, now: Micros) -> bool:
+        return self.paused or (self.paused_until is not None and now < self.paused_until)
+
     def allowance(self, running: int, now: Micros) -> int | None:
         """How many may begin now; None for any number."""
-        if self.paused or (self.paused_until is not None and now < self.paused_until):
+        if self.is_paused(now):
             return 0
         bounds = []
         if self.concurrency is not None:

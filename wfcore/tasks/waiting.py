@@ -12,7 +12,7 @@ from wfcore.definition import Body, Named, Tasks
 from wfcore.effects import CallHandler, Listen
 from wfcore.events import Failed, GivenBack, Outcome, Postponed, Succeeded
 from wfcore.expressions import ExpressionError, Template
-from wfcore.history import Kind
+from wfcore.history import TIMED_OUT, Kind
 from wfcore.interpreter import asking, errors, outputs, withdrawal
 from wfcore.interpreter.behaviour import task_at
 from wfcore.interpreter.run import Run
@@ -171,7 +171,7 @@ class WaitingTask(TaskType):
         if frame.timeout_at is not None:  # A begun handler is awaited, and its success wins.
             frame.notes = evolve(waiting(frame), expired=True)
             return
-        error = TaskError("timeout", "Nothing came before the timeout")
+        error = TaskError("timeout", TIMED_OUT)
         outputs.set_aside(run, frame, self)  # Format 1 left an earlier round's in place while it waited.
         run.drop_action(frame)
         self.interrupt(run, frame, error)

@@ -31,6 +31,7 @@ _COMMANDS = {
     "cancel": "instances:cancel",
     "tasks": "tasks:tasks",
     "review": "review:review",
+    "health": "health:health",
     "timers": "upkeep:timers",
     "queues": "upkeep:queues",
     "dead-letters": "upkeep:dead_letters",

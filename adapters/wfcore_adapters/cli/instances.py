@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from wfcore import Status
-from wfcore.hosting import timeline
+from wfcore.hosting import LiveStep, timeline
 from wfcore.values import Value, Variables
 from wfcore.values.json_text import to_json
 from wfcore_adapters.cli.arguments import (
@@ -24,6 +24,7 @@ from wfcore_adapters.cli.arguments import (
 from wfcore_adapters.cli.base import Command
 from wfcore_adapters.cli.engines import has_app, names_file, open_engine, read_flow
 from wfcore_adapters.cli.output import (
+    cell,
     facts,
     listing,
     report,
@@ -123,11 +124,18 @@ def list_instances(labels: tuple[Pair, ...], **filters: Any) -> None:
     listing([summary(each) for each in page], columns, "No instances.", page.next)
 
 
+def _step_row(step: LiveStep) -> tuple[str, str]:
+    others = f" and {step.count - 1:,} more" if step.count > 1 else ""
+    return step.task + others, step.text + (f"; {step.then} at {cell(step.due_at)}" if step.due_at else "")
+
+
 @click.command(cls=Command)
 @instance_argument
 def show(instance_id: str) -> None:
     """Show an instance: its status, live tasks and context."""
-    instance = open_engine().instance(instance_id)
+    engine = open_engine()
+    instance = engine.instance(instance_id)
+    standing = engine.standing(instance.id)
     known = {
         "Instance": instance.id,
         "Workflow": f"{instance.workflow}, version {instance.version}",
@@ -142,9 +150,9 @@ def show(instance_id: str) -> None:
         "Result": None if instance.masked_result is None else to_json(instance.masked_result),
     }
     report(
-        details(instance),
+        details(instance) | {"standing": standing},
         *facts(known),
-        *section("Live tasks", instance.tasks.items()),
+        *section("Live tasks", map(_step_row, standing.steps)),
         *values_section("Progress", instance.progress),
         *section("Open review entries", ([entry_id] for entry_id in instance.open_reviews)),
         *values_section("Context", instance.masked_context),

@@ -56,6 +56,8 @@ def resume_timer(workflow: str) -> None:
 
 def _report_timer(timer: TimerInfo) -> None:
     following = f" Its next run is due at {cell(timer.next_at)}." if timer.next_at else ""
+    if timer.next_at and timer.waits_for:
+        following += f" It must wait until the run {timer.waits_for} has ended."
     report(timer, f"The timer of {timer.workflow} is {timer.status}.{following}")
 
 
@@ -131,7 +133,7 @@ def list_letters(limit: int | None) -> None:
         attrs.asdict(letter, recurse=False) | {"outcomes": len(letter.outcomes)}
         for letter in open_engine().dead_letters.list(limit=limit)
     ]
-    listing(letters, "id created_at outcomes reason", "No dead letters.")
+    listing(letters, "id workflow ref created_at outcomes reason", "No dead letters.")
 
 
 @dead_letters.command()

@@ -31,6 +31,7 @@ class InstanceRow(NamedTuple):
     revision: int  # Counts the writes, so that a decoded state can be reused while it is current.
     origin: str  # Who started it, and its labels.
     head: str  # The state; if that is large, only what changes with every step.
+    end_hour: int | None = None  # In hours since 1970, once it has finished.
 
 
 class PartRow(NamedTuple):
@@ -193,7 +194,8 @@ class DeadLetterRow(NamedTuple):
 
 
 InstanceColumn: TypeAlias = Literal[
-    "id", "workflow", "version", "ref", "status", "wake_at", "created_at", "updated_at", "revision", "origin", "head"
+    "id", "workflow", "version", "ref", "status", "wake_at", "created_at", "updated_at", "revision", "origin", "head",
+    "end_hour",
 ]  # fmt: skip
 JobColumn: TypeAlias = Literal[
     "instance_id", "slot", "lane", "ready_at", "worker", "queue", "body", "id", "queue_key", "line"
@@ -220,7 +222,14 @@ INSTANCES: Table[InstanceRow, InstanceColumn] = Table(
     "instances",
     InstanceRow,
     ("id",),
-    (("wake_at",), ("ref", "id"), ("status", "id"), ("workflow", "id"), ("workflow", "status", "id")),
+    (
+        ("wake_at",),
+        ("ref", "id"),
+        ("status", "id"),
+        ("workflow", "id"),
+        ("workflow", "status", "id"),
+        ("end_hour", "status"),
+    ),
 )
 PARTS: Table[PartRow, Literal["instance_id", "name", "revision", "body"]] = Table(
     "parts", PartRow, ("instance_id", "name"), (("instance_id", "revision"),)

@@ -2,6 +2,7 @@
 
 from wfcore_adapters.engine.calls.commands import Commands
 from wfcore_adapters.engine.calls.dead_letters import DeadLetters
+from wfcore_adapters.engine.calls.health import Monitoring
 from wfcore_adapters.engine.calls.human_tasks import HumanTasks
 from wfcore_adapters.engine.calls.instances import InstanceLookups
 from wfcore_adapters.engine.calls.messages import Messages
@@ -16,7 +17,9 @@ from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.worker.performers import Performers
 
 
-class EngineCalls(Registration, Commands, Messages, InstanceLookups, Upkeep, Repairs, Installation):
+class EngineCalls(
+    Registration, Commands, Messages, InstanceLookups, Upkeep, Repairs, Installation, Monitoring
+):
     def __init__(self, runtime: Runtime, performers: Performers) -> None:
         super().__init__(runtime, performers)
         self.tasks = HumanTasks(runtime)

@@ -83,9 +83,12 @@ class DeadLetters(Calls):
             for name in sorted(damaged):
                 reason = f"the stored {name.replace(':', ' ', 1)} cannot be read, so it stands still"
                 letters.append(DeadLetter(id=name, instance_id="", reason=reason, created_at=commit.now))
-            letters += [
-                evolve(each, outcomes=tuple(map(without_data, each.outcomes))) for each in repo.letters(limit)
-            ]
+            stored = repo.letters(limit)
+            rows = {row.id: row for row in repo.instances([each.instance_id for each in stored])}
+            for each in stored:
+                letter = evolve(each, outcomes=tuple(map(without_data, each.outcomes)))
+                row = rows.get(each.instance_id)
+                letters.append(evolve(letter, workflow=row.workflow, ref=row.ref) if row else letter)
             return letters[:limit]
 
         arguments.count(limit, "limit")

@@ -7,13 +7,16 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
-from wfcore import Definition, Kind, Record, State, Status, StatusName, TaskStatus, live_tasks
-from wfcore.hosting import masked, masker, progress
+from wfcore import UNFINISHED, Definition, Kind, Record, State, Status, StatusName, TaskStatus, live_tasks
+from wfcore.codec import may_be_cancelling
+from wfcore.hosting import Standing, masked, masker, progress, standing
 from wfcore.problems import did_you_mean
+from wfcore.review import instance_of
 from wfcore.values import Value, Variables, copy_of
 from wfcore.values.times import to_datetime
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Page
+from wfcore_adapters.engine.calls.places import places_of
 from wfcore_adapters.engine.repository import InstanceColumn, InstanceRow
 from wfcore_adapters.engine.repository.instances import Origin, origin_of
 from wfcore_adapters.engine.runtime.commit import Commit, no_instance
@@ -26,7 +29,7 @@ _Details = tuple[Definition, State, tuple[str, ...]]
 class Instance:
     """An instance at one moment. For one from a list, its state is decoded on first use."""
 
-    def __init__(self, row: InstanceRow, load: Callable[[], _Details]) -> None:
+    def __init__(self, row: InstanceRow, load: Callable[[], _Details], may_cancel: bool = True) -> None:
         origin = _origin(row)
         self.id = row.id
         self.workflow = row.workflow
@@ -34,11 +37,14 @@ class Instance:
         self.ref = row.ref
         self.actor = origin.actor
         self.labels = origin.labels
+        self.parent = _parent_in(origin)
+        """The id of the instance that started it and waits for its end."""
         self.status = Status(row.status)
         self.created_at = to_datetime(row.created_at)
         self.updated_at = to_datetime(row.updated_at)
         self.resume_at: datetime | None = None if row.wake_at is None else to_datetime(row.wake_at)
         self._load = load
+        self._may_cancel = may_cancel
 
     def __repr__(self) -> str:
         return f"<Instance {self.id} of {self.workflow}: {self.status}>"
@@ -82,7 +88,7 @@ class Instance:
     @property
     def cancelling(self) -> bool:
         """Whether it is being cancelled: it awaits a begun action, or runs `<on_cancel>`."""
-        return self._details[1].cancelling
+        return self._may_cancel and self._details[1].cancelling
 
     @property
     def processing(self) -> bool:
@@ -107,6 +113,15 @@ class Instance:
 def _origin(row: InstanceRow) -> Origin:
     """A damaged one must not keep the instance, or its page of a list, from being seen."""
     return origin_of(row) or Origin()
+
+
+def _parent_in(origin: Origin) -> str | None:
+    return origin.awaited_by and instance_of(origin.awaited_by)
+
+
+def _may_cancel(commit: Commit, row: InstanceRow) -> bool:
+    """So that a list can say which are being cancelled without decoding every state."""
+    return row.status in UNFINISHED and may_be_cancelling(row.head, partial(commit.repo.part, row.id))
 
 
 class _Moment(NamedTuple):
@@ -152,6 +167,7 @@ class InstanceLookups(Calls):
         workflow: str | None = None,
         status: Status | StatusName | None = None,
         labels: Mapping[str, str] | None = None,
+        parent: str | None = None,
         limit: int | None = 100,
         after: str | None = None,
         connection: Connection | None = None,
@@ -165,8 +181,9 @@ class InstanceLookups(Calls):
         wanted = {
             name: str(arguments.text(value, name)) for name, value in given.items() if value is not None
         }
-        if search is not None:
-            arguments.text(search, "search")
+        for name, text in (("search", search), ("parent", parent)):
+            if text is not None:
+                arguments.text(text, name)
         for name, value in arguments.of_type(marks, Mapping, "labels", "a mapping").items():
             arguments.text(value, f"the label {name}")
         if status is not None and status not in list(Status):
@@ -175,15 +192,32 @@ class InstanceLookups(Calls):
 
         def fits(row: InstanceRow) -> bool:
             same = all(getattr(row, name) == value for name, value in wanted.items())
+            same = same and (parent is None or _parent_in(_origin(row)) == parent)
             return same and (not marks or marks.items() <= _origin(row).labels.items())
 
         def find(commit: Commit) -> Page[Instance]:
-            rows = list(islice(filter(fits, commit.repo.search(wanted, marks, most, after, search)), most))
+            rows = list(
+                islice(filter(fits, commit.repo.search(wanted, marks, most, after, search, parent)), most)
+            )
             moments = (each for each in _moments(commit, rows[:limit]) if fits(each.row))
-            shown = [Instance(each.row, partial(self._details, each)) for each in moments]
+            shown = [
+                Instance(each.row, partial(self._details, each), _may_cancel(commit, each.row))
+                for each in moments
+            ]
             return Page(shown, rows[-2].id if len(rows) == most else None)
 
         return self._runtime.read(find, connection)
+
+    def standing(self, instance_id: str, *, connection: Connection | None = None) -> Standing:
+        """What each live step waits for, and what happens next."""
+
+        def read(commit: Commit) -> Standing:
+            live = commit.named(instance_id, Lock.NONE)
+            places, letter = places_of(commit.repo, live.row.id), commit.repo.letter(live.row.id)
+            return standing(live.definition, live.state, commit.time, places, set_aside=letter is not None)
+
+        arguments.text(instance_id, "an instance's id")
+        return self._runtime.read(read, connection)
 
     def _details(self, moment: _Moment) -> _Details:
         loaded = self._runtime.catalog.loaded.get(moment.row.version)

@@ -12,6 +12,7 @@ from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import deploy_own, newest_definition
+from wfcore_adapters.engine.worker.due_work import unfinished_runs
 from wfcore_adapters.errors import NotFound
 from wfcore_adapters.stores.port import Connection
 
@@ -31,6 +32,8 @@ class TimerInfo:
     last_status: Status | None
     from_files: bool = False
     """Only workers that have its file among their `workflows` fire it."""
+    waits_for: str | None = None
+    """The unfinished run that must end before another starts."""
 
 
 class Timers(Calls):
@@ -58,24 +61,25 @@ class Timers(Calls):
                 raise Refused(f"the timer is damaged; requeue the dead letter timer:{workflow}")
             commit.repo.put_timer(workflow, schedule := change(schedule, commit.now))
             commit.repo.wake_workers()
-            return _info(commit, workflow, schedule)
+            return timer_info(commit, workflow, schedule)
 
         return self._runtime.command(work, connection)
 
     def list(self) -> list[TimerInfo]:
         self._runtime.register()
         return self._runtime.read(
-            lambda commit: [_info(commit, name, each) for name, each in commit.repo.timers().items() if each]
+            lambda commit: [
+                timer_info(commit, name, each) for name, each in commit.repo.timers().items() if each
+            ]
         )
 
 
-def _info(commit: Commit, workflow: str, schedule: Schedule) -> TimerInfo:
+def timer_info(commit: Commit, workflow: str, schedule: Schedule) -> TimerInfo:
     last = commit.repo.instance(schedule.runs[-1]) if schedule.runs else None
     last_status = Status(last.status) if last else None
     busy = schedule.due_at is not None or (last_status is not None and not last_status.finished)
     timer, last_run = schedule.timer, last.id if last else None
     status: TimerStatus = "paused" if schedule.paused else "active" if busy else "inactive"
-    from_files = bool(schedule.from_files)
-    return TimerInfo(
-        workflow, timer.cron, timer.zone, status, schedule.due_at, last_run, last_status, from_files
-    )
+    runs, held_up = unfinished_runs(commit, schedule)
+    rest = bool(schedule.from_files), runs[-1] if held_up else None
+    return TimerInfo(workflow, timer.cron, timer.zone, status, schedule.due_at, last_run, last_status, *rest)

@@ -47,6 +47,8 @@ class DeadLetter:
     created_at: datetime
     job: str | None = None
     outcomes: tuple[KeptOutcome, ...] = ()
+    workflow: str | None = None
+    ref: str | None = None
 
 
 class ControlQueries(Queries):
@@ -172,6 +174,9 @@ class ControlQueries(Queries):
 
     def letters(self, limit: int | None) -> list[DeadLetter]:
         return [_letter_in(row) for row in self._in(DEAD_LETTERS).find(order="id", limit=limit)]
+
+    def count_letters(self) -> int:
+        return sum(self._in(DEAD_LETTERS).count().values())
 
     def instances_with_letters(self, ids: Sequence[str]) -> set[str]:
         return {row.instance_id for row in self._in(DEAD_LETTERS).find(Is("instance_id", "in", ids))}

@@ -9,7 +9,7 @@ from attrs import Factory, frozen
 from wfcore import UNFINISHED, Record, Refused, State, Status
 from wfcore.codec import dump_history, load_history
 from wfcore.hosting import kind_of_ref, refs_meant
-from wfcore.values.times import Micros
+from wfcore.values.times import HOUR, Micros
 from wfcore_adapters.engine.repository.base import Queries, digest, is_storable, readable
 from wfcore_adapters.errors import Unprocessable
 from wfcore_adapters.stores import tables
@@ -31,7 +31,7 @@ from wfcore_adapters.stores.tables import (
 # Leaving indexed columns out of an update spares the store their indexes.
 _EVERY_STEP: tuple[InstanceColumn, ...] = ("updated_at", "revision", "head")
 _WITH_WAKE: tuple[InstanceColumn, ...] = (*_EVERY_STEP, "wake_at")
-_WITH_STATUS: tuple[InstanceColumn, ...] = (*_WITH_WAKE, "status")
+_WITH_STATUS: tuple[InstanceColumn, ...] = (*_WITH_WAKE, "status", "end_hour")
 _WITH_VERSION: tuple[InstanceColumn, ...] = (*_WITH_STATUS, "version")
 _LABELS_AT_ONCE = 500
 _MOST_KINDS = 100
@@ -54,6 +54,15 @@ def origin_of(row: InstanceRow) -> Origin | None:
 def awaited_by(row: InstanceRow) -> str | None:
     origin = origin_of(row) if '"awaited_by"' in row.origin else None
     return origin.awaited_by if origin else None
+
+
+def _end_hour(state: State, now: Micros) -> int | None:
+    return None if state.status in UNFINISHED else now // HOUR
+
+
+def _first_id_at(time: Micros) -> str:
+    """An id begins with the millisecond in which it was made."""
+    return f"{time // 1000:012x}"
 
 
 Revision: TypeAlias = tuple[InstanceRow, State, Micros | None, str, dict[str, str], list[Record]]
@@ -99,6 +108,23 @@ class InstanceQueries(Queries):
         counted = self._in(INSTANCES).count(by=["workflow", "status"])
         return {(str(workflow), Status(str(status))): count for (workflow, status), count in counted.items()}
 
+    def count_due_instances(self, before: Micros) -> int:
+        return sum(self._in(INSTANCES).count(Is("wake_at", "<", before)).values())
+
+    def count_started(self, since: Micros, before: Micros) -> int:
+        ids: list[Is[InstanceColumn]] = [
+            Is("id", ">=", _first_id_at(since)),
+            Is("id", "<", _first_id_at(before)),
+        ]
+        return sum(self._in(INSTANCES).count(*ids).values())
+
+    def count_ended(self, since: Micros) -> dict[tuple[Micros, Status], int]:
+        """By the start of the hour, and status."""
+        counted = self._in(INSTANCES).count(Is("end_hour", ">=", since // HOUR), by=["end_hour", "status"])
+        return {
+            (int(hour or 0) * HOUR, Status(str(status))): count for (hour, status), count in counted.items()
+        }
+
     def count_unfinished(self) -> dict[tuple[str, str], int]:
         """By workflow and version."""
         counted = self._in(INSTANCES).count(
@@ -113,6 +139,7 @@ class InstanceQueries(Queries):
         most: int | None,
         after: str | None,
         typed: str | None = None,
+        parent: str | None = None,
     ) -> Iterator[InstanceRow]:
         """Candidates from the narrowest index, newest first, for as long as the caller reads on."""
         where: list[Is[InstanceColumn]] = [
@@ -120,10 +147,13 @@ class InstanceQueries(Queries):
         ]
         if typed is not None:
             where = [self._meant_by(typed)]
+        label = digest(*map(str, next(iter(labels.items())))) if labels else None
+        if parent is not None:
+            label = digest(parent)
         size = max(most or 0, _LABELS_AT_ONCE) if labels or most is None else most
         while True:
-            if labels and "ref" not in wanted and typed is None:
-                label, before = digest(*map(str, next(iter(labels.items())))), after or chr(sys.maxunicode)
+            if label and "ref" not in wanted and typed is None:
+                before = after or chr(sys.maxunicode)
                 marks = self._in(LABELS).find(
                     Is("label", "=", label),
                     Is("instance_id", "<", before),
@@ -164,6 +194,10 @@ class InstanceQueries(Queries):
     def parts(self, instance_id: str, since: int = 0) -> list[PartRow]:
         return self._in(PARTS).find(Is("instance_id", "=", instance_id), Is("revision", ">", since))
 
+    def part(self, instance_id: str, name: str) -> str:
+        rows = self._in(PARTS).find(Is("instance_id", "=", instance_id), Is("name", "=", name))
+        return rows[0].body if rows else ""
+
     def history(self, instance_id: str, last: int | None) -> list[Sequence[Record] | None]:
         """What each commit added, newest first, until there are `last` records; None where that is damaged."""
         parts, found = list[Sequence[Record] | None](), 0
@@ -192,7 +226,16 @@ class InstanceQueries(Queries):
                 except Exception as error:
                     raise Unprocessable.of(row.id, error) from error
             if not row.revision:
-                facts = (state.status.value, wake_at, now, now, number, row.origin, head)
+                facts = (
+                    state.status.value,
+                    wake_at,
+                    now,
+                    now,
+                    number,
+                    row.origin,
+                    head,
+                    _end_hour(state, now),
+                )
                 created.append(InstanceRow(row.id, row.workflow, row.version, row.ref, *facts))
                 continue
             columns = _EVERY_STEP if wake_at == row.wake_at else _WITH_WAKE
@@ -200,7 +243,8 @@ class InstanceQueries(Queries):
                 columns = _WITH_STATUS if state.version == row.version else _WITH_VERSION
             cells: tuple[Cell, ...] = (row.id, now, number, head)
             if columns is not _EVERY_STEP:
-                cells = (*cells, wake_at, state.status.value, state.version)[: len(columns) + 1]
+                changed = (wake_at, state.status.value, _end_hour(state, now), state.version)
+                cells = (*cells, *changed)[: len(columns) + 1]
             updates.setdefault(columns, []).append(cells)
         if created:
             self._in(INSTANCES).insert(created)
@@ -217,6 +261,9 @@ class InstanceQueries(Queries):
         self._in(LABELS).insert(
             [LabelRow(digest(name, value), instance_id) for name, value in labels.items()]
         )
+
+    def add_child(self, parent_id: str, child_id: str) -> None:
+        self._in(LABELS).insert([LabelRow(digest(parent_id), child_id)])
 
     def take_start_key(self, key: tuple[str, ...], instance_id: str, *, again: bool) -> str:
         """The instance that has the key from now on. With `again`, a finished one gives it up."""

@@ -97,6 +97,13 @@ class WorklistQueries(Queries):
     def next_escalation(self) -> Micros | None:
         return self._in(ENTRIES).earliest("due_at")
 
+    def count_entries_opened(self, since: Micros, before: Micros) -> int:
+        times: list[Is[EntryColumn]] = [
+            Is("position", ">=", f"{since:015x}"),
+            Is("position", "<", f"{before:015x}"),
+        ]
+        return sum(self._in(ENTRIES).count(*times).values())
+
     def due_entries(self, now: Micros, limit: int) -> list[EntryRow]:
         return self._in(ENTRIES).find(Is("due_at", "<=", now), order="due_at", limit=limit)
 

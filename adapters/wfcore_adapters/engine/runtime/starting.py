@@ -5,6 +5,7 @@ import math
 from returns.pipeline import is_successful
 
 from wfcore import Definition, Kind, Record, Refused, State, start
+from wfcore.review import instance_of
 from wfcore.values.records import Named
 from wfcore.values.times import SECOND
 from wfcore_adapters.engine.repository.base import LONGEST_NAME, is_storable
@@ -82,4 +83,6 @@ def set_going(
     live.history.append(Record(commit.now, Kind.INSTANCE_STARTED, line, actor=origin.actor))
     if origin.labels:
         commit.repo.add_labels(state.id, origin.labels)
+    if origin.awaited_by:
+        commit.repo.add_child(instance_of(origin.awaited_by), state.id)
     commit.step(live)

@@ -60,7 +60,7 @@ def _escalate(commit: Commit) -> int:
 # Timers
 
 
-def _unfinished_runs(commit: Commit, schedule: Schedule) -> tuple[list[str], bool]:
+def unfinished_runs(commit: Commit, schedule: Schedule) -> tuple[list[str], bool]:
     """Their ids, and whether they hold the next run up. Only one that just waits for review does not."""
     rows = [row for row in commit.repo.instances(schedule.runs) if not Status(row.status).finished]
     ids = [row.id for row in rows]
@@ -83,7 +83,7 @@ def _due_timers(commit: Commit, lock: Lock) -> dict[str, Schedule]:
 
 
 def _next_timer(commit: Commit) -> Micros | None:
-    if any(not _unfinished_runs(commit, each)[1] for each in _due_timers(commit, Lock.NONE).values()):
+    if any(not unfinished_runs(commit, each)[1] for each in _due_timers(commit, Lock.NONE).values()):
         return commit.time
     return commit.repo.next_timer_after(commit.time)
 
@@ -91,7 +91,7 @@ def _next_timer(commit: Commit) -> Micros | None:
 def _fire_timers(commit: Commit) -> int:
     fired = 0
     for workflow, schedule in _due_timers(commit, Lock.SKIP).items():
-        runs, held_up = _unfinished_runs(commit, schedule)
+        runs, held_up = unfinished_runs(commit, schedule)
         if held_up:
             continue
         stands_for, after = schedule.fired(commit.now)

@@ -64,3 +64,11 @@ CREATE INDEX ${index_prefix}messages_by_topic_position
     ON ${prefix}messages (topic, position) WHERE topic IS NOT NULL;
 CREATE INDEX ${index_prefix}messages_by_unmatched
     ON ${prefix}messages (unmatched) WHERE unmatched IS NOT NULL;
+
+ALTER TABLE ${prefix}instances ADD COLUMN end_hour bigint;
+-- Only the last day is ever asked for, so older rows are not written again.
+UPDATE ${prefix}instances SET end_hour = updated_at / 3600000000
+    WHERE status NOT IN ('active', 'active_with_errors')
+    AND updated_at > (SELECT max(updated_at) FROM ${prefix}instances) - 86400000000;
+CREATE INDEX ${index_prefix}instances_by_end_hour_status
+    ON ${prefix}instances (end_hour, status) WHERE end_hour IS NOT NULL;

@@ -1,0 +1,28 @@
+"""Where waiting actions stand in their queues."""
+
+from collections.abc import Collection
+
+from wfcore.hosting import QueuePlace
+from wfcore.scheduling import QueueState
+from wfcore_adapters.engine.repository import Repository
+from wfcore_adapters.engine.worker.allowances import running_in
+
+
+def places_in(repo: Repository, name: str, keys: Collection[str | None]) -> dict[str | None, QueuePlace]:
+    """By key; None is for the actions without one."""
+    queue = repo.queue(name) or QueueState()
+    states, running = repo.queue_keys(name, filter(None, keys)), running_in(repo, name, queue)
+    return {
+        key: QueuePlace(name, queue, queue.for_key(states.get(key)) if key else None, running[key])
+        for key in keys
+    }
+
+
+def places_of(repo: Repository, instance_id: str) -> dict[str, QueuePlace]:
+    """By the id of each action of the instance that waits in a named queue."""
+    jobs = [(job.id, job.queue, job.queue_key) for job in repo.jobs_of(instance_id) if job.lane and job.queue]
+    places = {
+        name: places_in(repo, name, {key for _, queue, key in jobs if queue == name})
+        for name in {queue for _, queue, _ in jobs}
+    }
+    return {action: places[name][key] for action, name, key in jobs}
