@@ -55,6 +55,7 @@ class Forms(HTMLParser):
     def __init__(self, page):
         super().__init__()
         self.by_command, self.ids, self.fields, self.open = {}, {}, [], None
+        self.choosing = False
         self.feed(page)
         labels = re.findall(r'<label for="(.*?)">(.*?)</label>', page)
         self.names = {html.unescape(label): self.ids.get(target) for target, label in labels}
@@ -63,7 +64,7 @@ class Forms(HTMLParser):
         given = dict(attributes)
         if tag == "form":
             self.fields = []
-        elif tag == "option" and (self.fields[-1][1] is None or "selected" in given):
+        elif tag == "option" and self.choosing and (self.fields[-1][1] is None or "selected" in given):
             self.fields[-1][1] = given["value"]
         elif tag in ("input", "textarea", "select") and "name" in given:
             if given.get("type") != "checkbox" or "checked" in given:
@@ -71,7 +72,7 @@ class Forms(HTMLParser):
             self.ids[given.get("id")] = given["name"]
             if given["name"] == "command":
                 self.by_command[given["value"]] = self.fields
-        self.open = tag
+        self.open, self.choosing = tag, tag == "select" or (self.choosing and tag == "option")
 
     def handle_data(self, text):
         if self.open == "textarea":

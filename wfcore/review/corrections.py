@@ -1,5 +1,6 @@
 """What a reviewer types, as the variables that a release writes."""
 
+import re
 from typing import TypeAlias, cast
 
 from returns.result import Failure, Result, Success
@@ -23,6 +24,11 @@ def corrected(name: str, typed_text: str, current_value: Value) -> Value:
         return field.convert(typed_text)
     except BadValue as problem:
         raise BadValue(f"{str(problem).removesuffix(', not text')}, like its present value") from None
+
+
+def steps_of(name: str) -> list[str]:
+    """Of `address.city`, or of `address › city` as pages spell it."""
+    return [step.strip() for step in re.split("[.›]", name)]
 
 
 def value_at(variables: Variables, path: ValuePath) -> Result[Value, str]:

@@ -23,10 +23,12 @@ class EveryRole(frozenset[str]):
 def _role_names(roles: Collection[str]) -> Collection[str]:
     if isinstance(roles, str):  # As a collection, "lead" would be four roles of one letter each.
         raise ConfigurationError(f"roles must be a collection of names, such as [{roles!r}], not one text")
-    names = roles if isinstance(roles, frozenset) else frozenset(roles)
+    if isinstance(roles, EveryRole):
+        return roles
+    names = frozenset(roles)
     if not all(isinstance(name, str) for name in names):
         raise ConfigurationError(f"roles must be names, not {roles!r:.80}")
-    return names
+    return frozenset(filter(str.strip, names))  # `"".split(",")` gives one role without a name.
 
 
 @frozen

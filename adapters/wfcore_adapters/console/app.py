@@ -7,7 +7,7 @@ from flask import Flask, Request, abort, g, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from wfcore_adapters.console import protection, values, wording
+from wfcore_adapters.console import forms, protection, reports, values, wording
 from wfcore_adapters.console.access import Identity, User, Visitor
 from wfcore_adapters.console.pages import PAGES, common
 from wfcore_adapters.engine.facade import Engine
@@ -29,6 +29,8 @@ def create_app(
     *,
     authenticate: Callable[[Request], Identity],
     login_url: str | None = None,
+    logout_url: str | None = None,
+    home_url: str | None = None,
     operator_role: str = "operator",
     viewer_role: str = "viewer",
     title: str = "Workflows",
@@ -36,7 +38,8 @@ def create_app(
     """The console as a WSGI app, to be mounted under any prefix.
 
     `authenticate` names the actor and roles behind each request. Where it gives None, the visitor is sent to
-    `login_url`, with the way back in `next`. People act on the entries and human tasks of their roles.
+    `login_url`, with the way back in `next`. Each page links to `logout_url` and `home_url`.
+    People act on the entries and human tasks of their roles.
     `viewer_role` may look at everything, and `operator_role` may also signal, cancel and steer the engine.
     """
     if not callable(authenticate):
@@ -49,9 +52,13 @@ def create_app(
         console_title=title,
         csrf_token=protection.csrf_token,
         same_page=common.same_page,
-        typed=common.typed,
+        typed=forms.typed,
+        problem_with=forms.problem_with,
+        owner_mark=protection.owner_mark,
+        received_report=reports.received,
+        logout_url=logout_url,
+        home_url=home_url,
         value_types=values.TYPES,
-        success_messages=wording.SUCCESS_MESSAGES,
     )
 
     @app.before_request
@@ -62,6 +69,7 @@ def create_app(
         if identity is None:
             return _ask_to_sign_in(login_url)
         user = identity if isinstance(identity, User) else User(*identity)
+        g.signed_in = True
         # Work without an owner is everyone's, but not that of every customer with a login.
         if not user.roles:
             abort(403, "Your account has no role here. Ask whoever looks after this system for one.")
@@ -71,6 +79,7 @@ def create_app(
         return None
 
     app.after_request(protection.protect)
+    app.after_request(reports.forget_shown)
     app.register_error_handler(HTTPException, lambda error: _problem(error.code, error.description))
     app.register_error_handler(InvalidInput, lambda error: _problem(400, error))
     app.register_error_handler(NotFound, lambda error: _problem(404, error))
@@ -81,15 +90,21 @@ def create_app(
 
 
 def _ask_to_sign_in(login_url: str | None) -> ResponseReturnValue:
-    # A form cannot be sent again by a redirect, and what was typed is still there one step back.
-    if login_url is None or request.method == "POST":
-        return _problem(401, "You are not signed in, so nothing was shown or changed.")
-    here = quote(request.script_root + request.path)
-    here += f"?{urlencode(list(request.args.items(multi=True)))}" if request.args else ""
+    reason = "You are not signed in, so nothing was shown or changed."
+    if login_url is None:
+        return _problem(401, reason)
     login = urlsplit(login_url)
-    return redirect(login._replace(query=f"{login.query}&{urlencode({'next': here})}".lstrip("&")).geturl())
+    address = login._replace(query=f"{login.query}&{urlencode({'next': _here()})}".lstrip("&")).geturl()
+    # A redirect would hide that the command was not carried out.
+    return _problem(401, reason, address) if request.method == "POST" else redirect(address)
 
 
-def _problem(status: int, reason: object) -> ResponseReturnValue:
+def _here() -> str:
+    query = f"?{urlencode(list(request.args.items(multi=True)))}" if request.args else ""
+    return quote(request.script_root + request.path) + query
+
+
+def _problem(status: int, reason: object, sign_in: str | None = None) -> ResponseReturnValue:
     heading = _HEADINGS.get(status, "Something went wrong")
-    return render_template("problem.html", heading=heading, reason=reason), status
+    back = _here() if request.method == "POST" and request.url_rule and status != 404 else None
+    return render_template("problem.html", heading=heading, reason=reason, sign_in=sign_in, back=back), status

@@ -20,6 +20,8 @@ _HOST_REQUEST = "wfcore.django_request"
 
 class ConsoleOptions(TypedDict, total=False):
     login_url: str | None
+    logout_url: str | None
+    home_url: str | None
     operator_role: str
     viewer_role: str
     title: str
@@ -28,12 +30,15 @@ class ConsoleOptions(TypedDict, total=False):
 def console_view(
     engine: Engine, *, authenticate: Callable[[HttpRequest], Identity], **options: Unpack[ConsoleOptions]
 ) -> Callable[..., HttpResponse]:
-    """A view for `re_path(r"^ops/(?P<path>.*)$", view)`. `options` are those of `create_app`."""
+    """A view for `re_path(r"^ops/(?P<path>.*)$", view)`. `options` are those of `create_app`.
+
+    The prefix may have parameters, which `authenticate` finds in `request.resolver_match.kwargs`.
+    """
     if not callable(authenticate):
         raise ConfigurationError("authenticate must be a function from a request to a User or None")
     app = create_app(engine, authenticate=lambda asked: authenticate(asked.environ[_HOST_REQUEST]), **options)
 
-    def view(request: HttpRequest, path: str = "") -> HttpResponse:
+    def view(request: HttpRequest, /, path: str = "", **_prefix: object) -> HttpResponse:
         answer = Response.from_app(app, _environ(request, path), buffered=True)
         response = HttpResponse(answer.get_data(), status=answer.status_code)
         for name, value in answer.headers:

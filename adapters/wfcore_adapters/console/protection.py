@@ -6,6 +6,8 @@ process can answer any request.
 
 import re
 import secrets
+from hashlib import blake2b
+from typing import Any
 
 from flask import Response, abort, g, request
 
@@ -33,12 +35,24 @@ def csrf_token() -> str:
     return str(g.csrf)
 
 
+def owner_mark() -> str:
+    """Tells one visitor's forms, drafts and reports from those of the next at the same browser."""
+    actor = g.visitor.actor.encode(errors="surrogatepass") if "visitor" in g else None
+    return blake2b(actor, digest_size=12).hexdigest() if actor else ""
+
+
+def cookie_scope() -> dict[str, Any]:
+    return {"path": request.script_root or "/", "secure": request.is_secure, "httponly": True, "samesite": "Lax"}
+
+
 def refuse_forgery() -> None:
     # A neighbouring subdomain or port can plant a cookie, but it cannot change what the browser says here.
     if request.headers.get("Sec-Fetch-Site", "same-origin") not in ("same-origin", "none"):
         abort(403, "This form was sent from another site, so nothing was changed.")
     if not same_token(request.form.get("csrf", ""), csrf_token()):
         abort(403, "This form has expired, so nothing was changed. Go back, reload the page and try again.")
+    if request.form.get("owner", owner_mark()) != owner_mark():
+        abort(403, "This form was filled in under another sign-in, so nothing was changed.")
 
 
 def protect(response: Response) -> Response:
@@ -46,8 +60,5 @@ def protect(response: Response) -> Response:
     if request.endpoint != "static":
         response.headers["Cache-Control"] = "no-store"
     if "csrf" in g and g.csrf != request.cookies.get(_COOKIE):
-        path = request.script_root or "/"
-        response.set_cookie(
-            _COOKIE, g.csrf, path=path, secure=request.is_secure, httponly=True, samesite="Lax"
-        )
+        response.set_cookie(_COOKIE, g.csrf, **cookie_scope())
     return response

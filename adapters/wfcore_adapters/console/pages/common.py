@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from flask import abort, g, redirect, request, url_for
+from flask import Response, abort, g, request, url_for
 from flask.typing import ResponseReturnValue
 
 from wfcore import Record, Refused
 from wfcore.values import BadValue
+from wfcore_adapters.console import reports
 from wfcore_adapters.console.access import Visitor
+from wfcore_adapters.console.forms import written as written
+from wfcore_adapters.console.reports import Line
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.errors import InvalidInput
 
@@ -35,27 +38,23 @@ def asked(name: str) -> str | None:
     return request.args.get(name, "").strip() or None
 
 
-def written(name: str) -> str:
-    """A field of the form. Browsers send every line break as CRLF."""
-    return request.form.get(name, "").replace("\r\n", "\n").strip()
-
-
-def typed(command: str, name: str, otherwise: str = "", position: int = 0) -> str:
-    """What a field shows: after a refusal of its own form, what was typed into it."""
-    sent = request.form.getlist(name) if request.form.get("command") == command else []
-    return sent[position] if position < len(sent) else otherwise
-
-
 def same_page(after: str | None) -> str:
     """This list with its filters, from another place on."""
     filters: dict[str, Any] = {name: asked(name) for name in ("view", "ref", "workflow", "status", "label")}
     return url_for(request.endpoint or "", **(request.view_args or {}), **filters, after=after)
 
 
-def carry_out(command: Callable[[], str], page: Callable[[], str]) -> ResponseReturnValue:
-    """Goes on to the address that `command` returns. If that is refused, shows `page` with the reason."""
+def done(address: str, *report: str | Line) -> Response:
+    """What a command returns: the page to go on to, and what that page reports once."""
+    response = Response(status=303, headers={"Location": address})
+    reports.send(response, [Line(line) if isinstance(line, str) else line for line in report])
+    return response
+
+
+def carry_out(command: Callable[[], Response], page: Callable[[], str]) -> ResponseReturnValue:
+    """If `command` is refused, shows `page` with the reason and with what was typed."""
     try:
-        return redirect(command(), 303)
+        return command()
     except (Refused, InvalidInput, BadValue) as refusal:
         g.refusal = refusal
         return page(), 422 if isinstance(refusal, ValueError) else 409

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from flask import Blueprint, abort, render_template, request, url_for
+from flask import Blueprint, Response, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from wfcore.review import ReviewEntry, commands
@@ -13,6 +13,7 @@ from wfcore_adapters.console import corrections, values
 from wfcore_adapters.console.pages.common import (
     asked,
     carry_out,
+    done,
     engine,
     require,
     visitor,
@@ -27,6 +28,15 @@ pages = Blueprint("entry", __name__, url_prefix="/reviews/<entry_id>")
 _OTHER_ROLE = "This entry belongs to a role that you do not have."
 _BUSINESS_FIELDS = ("state", "target_id", "next_step")
 _TEXT_FIELDS = ("note", "where", "to", "role", *_BUSINESS_FIELDS, "record_version", "name", "value")
+_REPORTS = {
+    "claim": "You hold this entry now.",
+    "note": "Your note is saved.",
+    "request_correction": "The correction is requested.",
+    "handover": "The entry is handed over.",
+    "release": "Released. The step runs again.",
+    "confirm": "Confirmed. Nothing is sent again.",
+    "discard": "Discarded.",
+}
 _RECORDS_SEARCHED, _RECORDS_SHOWN = 200, 30
 
 
@@ -77,11 +87,11 @@ def act(entry_id: str) -> ResponseReturnValue:
     if name not in commands.NAMES or seen is None:
         abort(400, "The form is incomplete. Reload the page and try again.")
 
-    def command() -> str:
+    def command() -> Response:
         after = _prepared(name, entry)(entry_id, actor=visitor().actor, revision=seen)
         if not visitor().sees(after):  # It was handed over to another role.
-            return url_for("queue.entries", done=name)
-        return url_for(".show", entry_id=entry_id, done=name)
+            return done(url_for("queue.entries"), _REPORTS[name])
+        return done(url_for(".show", entry_id=entry_id), _REPORTS[name])
 
     return carry_out(command, partial(show, entry_id))
 

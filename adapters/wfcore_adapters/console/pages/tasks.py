@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from flask import Blueprint, abort, render_template, request, url_for
+from flask import Blueprint, Response, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from wfcore.hosting import HumanTask
@@ -10,6 +10,7 @@ from wfcore_adapters.console.pages.common import (
     PAGE_SIZE,
     asked,
     carry_out,
+    done,
     engine,
     require,
     visitor,
@@ -21,6 +22,11 @@ from wfcore_adapters.errors import NotFound
 pages = Blueprint("tasks", __name__, url_prefix="/tasks")
 
 _OTHER_ROLE = "This task belongs to a role that you do not have."
+_REPORTS = {
+    "claim": "You hold this task now.",
+    "give_back": "The task is given back.",
+    "delegate": "The task is delegated.",
+}
 
 
 @pages.get("")
@@ -60,14 +66,14 @@ def act(task_id: str) -> ResponseReturnValue:
     return carry_out(partial(_command, task), partial(show, task_id))
 
 
-def _command(task: HumanTask) -> str:
+def _command(task: HumanTask) -> Response:
     tasks, actor, name = engine().tasks, visitor().actor, request.form.get("command", "complete")
     match name:
         case "complete":
             # The engine converts text to each field's type.
             data = {field.name: text for field in task.fields if (text := written(f"field:{field.name}"))}
             tasks.complete(task.id, request.form.get("outcome"), data, actor=actor)
-            return url_for(".inbox", done="complete")
+            return done(url_for(".inbox"), "Your answer is recorded.")
         case "claim":
             tasks.claim(task.id, actor=actor)
         case "give_back":
@@ -77,7 +83,7 @@ def _command(task: HumanTask) -> str:
             tasks.delegate(task.id, to, actor=actor, note=written("note"))
         case _:
             abort(400, "There is no such command.")
-    return url_for(".show", task_id=task.id, done=f"{name}_task")
+    return done(url_for(".show", task_id=task.id), _REPORTS[name])
 
 
 def _open(task_id: str) -> HumanTask:
