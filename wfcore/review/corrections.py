@@ -27,7 +27,7 @@ def corrected(name: str, typed_text: str, current_value: Value) -> Value:
 
 
 def steps_of(name: str) -> list[str]:
-    """Of `address.city`, or of `address › city` as pages spell it."""
+    """Of `address.city`, or of that name as pages spell it."""
     return [step.strip() for step in re.split("[.›]", name)]
 
 

@@ -42,7 +42,12 @@ def owner_mark() -> str:
 
 
 def cookie_scope() -> dict[str, Any]:
-    return {"path": request.script_root or "/", "secure": request.is_secure, "httponly": True, "samesite": "Lax"}
+    return {
+        "path": request.script_root or "/",
+        "secure": request.is_secure,
+        "httponly": True,
+        "samesite": "Lax",
+    }
 
 
 def refuse_forgery() -> None:

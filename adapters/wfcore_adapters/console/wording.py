@@ -13,17 +13,6 @@ from wfcore.problems import counted
 UNTYPABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 SUCCESS_MESSAGES = {
-    "claim": "You hold this entry now.",
-    "note": "Your note is saved.",
-    "request_correction": "The correction is requested.",
-    "handover": "The entry is handed over.",
-    "release": "Released. The step runs again.",
-    "confirm": "Confirmed. Nothing is sent again.",
-    "discard": "Discarded.",
-    "complete": "Your answer is recorded.",
-    "claim_task": "You hold this task now.",
-    "give_back_task": "The task is given back.",
-    "delegate_task": "The task is delegated.",
     "signal": "The signal is sent.",
     "cancel": "The instance is cancelled, or will be once its running steps have reported.",
     "wake": "The timer starts a run as soon as a worker sees it.",

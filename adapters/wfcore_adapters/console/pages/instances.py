@@ -4,7 +4,7 @@ import secrets
 from functools import partial
 from typing import Any, cast
 
-from flask import Blueprint, abort, render_template, request, url_for
+from flask import Blueprint, Response, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from wfcore import Field, Record, Status, StatusName
@@ -15,12 +15,14 @@ from wfcore_adapters.console.pages.common import (
     PAGE_SIZE,
     asked,
     carry_out,
+    done,
     engine,
     require,
     visitor,
     worth_showing,
     written,
 )
+from wfcore_adapters.console.wording import SUCCESS_MESSAGES
 from wfcore_adapters.errors import InvalidInput, StoreError
 
 pages = Blueprint("instances", __name__, url_prefix="/instances")
@@ -95,7 +97,7 @@ def act(instance_id: str) -> ResponseReturnValue:
     require(visitor().operates)
     name = written("command")
 
-    def command() -> str:
+    def command() -> Response:
         if name == "signal":
             # The form's own id makes a double click one signal.
             once = written("once") or None
@@ -106,7 +108,7 @@ def act(instance_id: str) -> ResponseReturnValue:
             engine().cancel(instance_id, written("note"), actor=visitor().actor)
         else:
             abort(400, "There is no such command.")
-        return url_for(".show", instance_id=instance_id, done=name)
+        return done(url_for(".show", instance_id=instance_id), SUCCESS_MESSAGES[name])
 
     return carry_out(command, partial(show, instance_id))
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
-from flask import Blueprint, abort, render_template, url_for
+from flask import Blueprint, Response, abort, render_template, url_for
 from flask.typing import ResponseReturnValue
 
 from wfcore import Status
-from wfcore_adapters.console.pages.common import PAGE_SIZE, carry_out, engine, require, visitor, written
+from wfcore_adapters.console.pages.common import PAGE_SIZE, carry_out, done, engine, require, visitor, written
+from wfcore_adapters.console.wording import SUCCESS_MESSAGES
 
 pages = Blueprint("overview", __name__, url_prefix="/overview")
 
@@ -47,9 +48,9 @@ def act() -> ResponseReturnValue:
         "letter:remove": partial(letters.remove, actor=actor),
     }
 
-    def command() -> str:
+    def command() -> Response:
         name = written("command")
         (commands.get(name) or abort(400, "There is no such command."))(target)
-        return url_for(".show", done=name.partition(":")[2])
+        return done(url_for(".show"), SUCCESS_MESSAGES[name.partition(":")[2]])
 
     return carry_out(command, show)
