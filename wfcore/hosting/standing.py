@@ -15,6 +15,7 @@ from wfcore.scheduling import QueueState
 from wfcore.state import Frame, Phase, State, Status
 from wfcore.tasks.child import Awaiting
 from wfcore.tasks.for_each import ItemCounts
+from wfcore.tasks.human import PersonTask
 from wfcore.tasks.waiting import Waiting, WaitingTask, waiting
 from wfcore.tasks.while_loop import Looping
 from wfcore.values.times import ANY_TIME, Micros, to_datetime
@@ -24,7 +25,7 @@ _MOST_SUBJECTS = 200
 
 StepKind: TypeAlias = Literal[
     "running", "worker", "queue_paused", "key_paused", "target_paused", "queue_full", "postponed", "retry",
-    "review", "signal", "time", "person", "child", "reminder",
+    "review", "signal", "time", "person", "check", "child", "reminder",
 ]  # fmt: skip
 
 # What it does now, and what happens when it is due.
@@ -41,7 +42,8 @@ _WORDS: dict[StepKind, tuple[str, str]] = {
     "signal": ("waits for the signal {}", "times out"),
     "time": ("waits for its time", "goes on"),
     "person": ("waits for an answer from {}", "times out"),
-    "child": ("waits for the instance {}, which it has started", "times out"),
+    "check": ("has its answer, which is being checked", ""),
+    "child": ("waits for its child {}", "times out"),
     "reminder": ("has a reminder planned", "is sent"),
 }
 _OTHERS = "of each item"
@@ -127,7 +129,7 @@ def standing(
             if frame.signal and frame.signal[0] == subject:
                 signals[subject] = None
             alike.setdefault((task.name, kind, subject), []).append((frame, due))
-        elif frame.count and frame.task == task.name:
+        elif frame.count and frame.parent:
             holders.setdefault(task.name, []).append(frame)
     steps = []
     for (_, kind, subject), group in alike.items():
@@ -136,9 +138,8 @@ def standing(
         if subject == _OTHERS:
             text = f"waits for a {kind} of its own"
         timing = (None, "") if due is None else (to_datetime(due), then)
-        steps.append(
-            LiveStep(run.label(group[0][0]), len(group), kind, subject, text.format(subject), *timing)
-        )
+        label = run.label(group[0][0]).replace(".after", "")  # A reminder goes by its task.
+        steps.append(LiveStep(label, len(group), kind, subject, text.format(subject), *timing))
     blocks = {name: _progress(frames) for name, frames in holders.items()}
     return Standing(_summary(state, steps, set_aside), tuple(steps), blocks, tuple(signals))
 
@@ -153,6 +154,8 @@ def _doing(
         return "retry", "", frame.due
     if frame.live:
         return None
+    if frame.action and isinstance(frame.notes, Waiting):
+        return "check", "", None
     if frame.timeout_at is not None:
         return "running", "", frame.timeout_at
     if frame.action and (place := places.get(frame.action)) and (obstacle := place.obstacle(now)):
@@ -163,7 +166,8 @@ def _doing(
     if isinstance(notes, Awaiting) and notes.child:
         return "child", notes.child, None if notes.cancel else notes.expires
     if isinstance(notes, Waiting) and notes.open:
-        return "person", notes.assignee or "a person", notes.expires
+        role = task.role if isinstance(task, PersonTask) and isinstance(task.role, str) else None
+        return "person", notes.assignee or (f"the role {role}" if role else "a person"), notes.expires
     if frame.signal:
         return "signal", frame.signal[0], waiting(frame).expires
     if frame.due is None:
@@ -174,6 +178,8 @@ def _doing(
 
 
 def _progress(frames: list[Frame]) -> str:
+    if all(frame.withdrawn for frame in frames):
+        return "being withdrawn"
     if loops := [(frame, frame.notes) for frame in frames if isinstance(frame.notes, ItemCounts)]:
         if any(
             frame.withdrawn or frame.ending for frame, _ in loops

@@ -1,11 +1,12 @@
 """A workflow as nested boxes, each marked with how far one instance has come."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from wfcore import Definition, Kind, Record, Status, Task, Tasks, TaskStatus
+from wfcore import Definition, Kind, Record, Task, Tasks
 from wfcore.effects import task_of
+from wfcore.hosting import Standing
 
 _MOST_BOXES = 400
 # Each level costs width on the page, and frames on Python's stack in the template.
@@ -45,8 +46,21 @@ _MARK_AFTER = {
     Kind.LEFT: "done",
     Kind.FAILED: "failed",
     Kind.WITHDRAWN: "withdrawn",
-    Kind.ENTERED: "entered",
+    Kind.ENTERED: "withdrawn",  # Unless it is left later, or is still under way.
 }
+_ENDINGS = {"done": "done", "timed_out": "timed out", "failed": "failed", "withdrawn": "not finished"}
+_PAUSES = ("queue_paused", "key_paused", "target_paused")
+_LIVE = {
+    "running": "running",
+    "worker": "waiting for a worker",
+    "queue_full": "waiting in its queue",
+    "retry": "waiting for a retry",
+    "review": "failed",
+    "signal": "waiting for a signal",
+    "person": "waiting for a person",
+    "check": "being checked",
+    "child": "waiting for its child",
+} | dict.fromkeys(_PAUSES, "waiting: queue paused")
 
 
 class Column(NamedTuple):
@@ -58,21 +72,19 @@ class Column(NamedTuple):
 
 
 class Box(NamedTuple):
-    """`mark` is `done`, `live`, `failed`, `withdrawn`, or empty for a task that is not known to have run."""
+    """`mark` is how it looks, and `state` what it says. Both are empty for a task that is not known to have run."""
 
     name: str
     kind: str
     mark: str
-    counts: Mapping[TaskStatus, int]
+    state: str
     lanes: list[Column]
     side_by_side: bool
 
 
-def diagram(
-    definition: Definition, live: Mapping[str, TaskStatus], records: Iterable[Record], status: Status
-) -> list[Column]:
+def diagram(definition: Definition, standing: Standing, records: Sequence[Record]) -> list[Column]:
     """The workflow itself, then its `<on_cancel>` and subflows. `records` may be just the history's end."""
-    drawing = _Drawing(live, records, status)
+    drawing = _Drawing(standing, records)
     lanes = [
         drawing.lane(_CAPTIONS.get(body.slot, ""), body.tasks, 0)
         for body in definition.root.bodies()
@@ -87,46 +99,79 @@ def _caption(slot: str, caption: str) -> str:
     return _CAPTIONS.get(slot, "{}").format(caption)
 
 
+def _last_marks(records: Sequence[Record]) -> dict[str, str]:
+    """By task with its item, how its latest run has ended."""
+    marks: dict[str, str] = {}
+    for record in records:
+        if record.task is None:
+            continue
+        if record.is_timeout:
+            marks[record.task] = "timed_out"
+        elif record.kind is Kind.STARTED:
+            marks.pop(record.task, None)
+        elif record.kind in _MARK_AFTER and (record.kind, marks.get(record.task)) != (Kind.LEFT, "timed_out"):
+            marks[record.task] = _MARK_AFTER[record.kind]
+    return marks
+
+
 class _Drawing:
-    def __init__(self, live: Mapping[str, TaskStatus], records: Iterable[Record], status: Status) -> None:
-        self._live: defaultdict[str, Counter[TaskStatus]] = defaultdict(Counter)
-        for (name, state), count in Counter((task_of(label), each) for label, each in live.items()).items():
-            self._live[name][state] = count
-        self._logged = {
-            task_of(record.task): _MARK_AFTER[record.kind]
-            for record in records
-            if record.task and record.kind in _MARK_AFTER
-        }
-        self._finished = status.finished
+    def __init__(self, standing: Standing, records: Sequence[Record]) -> None:
+        self._blocks = standing.blocks
+        self._live = defaultdict[str, Counter[str]](Counter)
+        for step in standing.steps:
+            if step.kind != "reminder":
+                self._live[task_of(step.task)][step.kind] += step.count
+        self._ended = defaultdict[str, Counter[str]](Counter)
+        for label, mark in _last_marks(records).items():
+            self._ended[task_of(label)][mark] += 1
+        self._per_item = {task_of(record.task) for record in records if record.task and "[" in record.task}
+        self._is_cut = not records or records[0].kind is not Kind.INSTANCE_STARTED
         self._room = _MOST_BOXES
 
-    def lane(self, caption: str, tasks: Tasks, depth: int) -> Column:
+    def lane(self, caption: str, tasks: Tasks, depth: int, in_live_loop: bool = False) -> Column:
         boxes = []
         for task in tasks:
             if not self._room or depth > _DEEPEST:
                 break
             self._room -= 1
-            boxes.append(self._box(task, depth))
-        # What lies before a task that has begun is done, even where the history at hand does not reach back to it.
-        reached = max((index for index, box in enumerate(boxes) if box.mark), default=0)
-        boxes[:reached] = [box._replace(mark=box.mark or "done") for box in boxes[:reached]]
+            boxes.append(self._box(task, depth, in_live_loop))
+        if (
+            self._is_cut
+        ):  # What lies before a task that has begun is over, though nothing here says how it ended.
+            reached = max((index for index, box in enumerate(boxes) if box.mark), default=0)
+            boxes[:reached] = [
+                box if box.mark else box._replace(mark="done", state="passed") for box in boxes[:reached]
+            ]
         return Column(caption, boxes, len(tasks) - len(boxes))
 
-    def _box(self, task: Task, depth: int) -> Box:
+    def _box(self, task: Task, depth: int, in_live_loop: bool) -> Box:
         task, written = task.as_written()
         bodies = [body for body in written if body.tasks]
-        lanes = [self.lane(_caption(body.slot, body.caption), body.tasks, depth + 1) for body in bodies]
+        goes_on = in_live_loop or (task.holds_items and task.name in self._blocks)
+        lanes = [
+            self.lane(_caption(body.slot, body.caption), body.tasks, depth + 1, goes_on) for body in bodies
+        ]
         kind = _TYPES.get(task.type, task.type.capitalize())
         side_by_side = bool(bodies) and bodies[0].slot in _SIDE_BY_SIDE
-        return Box(task.name, kind, self._mark(task, lanes), self._live[task.name], lanes, side_by_side)
+        return Box(task.name, kind, *self._mark(task.name, in_live_loop), lanes, side_by_side)
 
-    def _mark(self, task: Task, lanes: list[Column]) -> str:
-        if live := self._live[task.name]:
-            return "failed" if live[TaskStatus.ERROR] else "live"
-        inner = [box for lane in lanes for box in lane.boxes]
-        if any(box.mark == "live" or box.counts for box in inner):
-            return "live"
-        logged = self._logged.get(task.name, "")
-        if logged == "entered" or (not logged and any(box.mark for box in inner)):
-            return "withdrawn" if self._finished else "live"
-        return logged
+    def _mark(self, name: str, in_live_loop: bool) -> tuple[str, str]:
+        live, ended = self._live[name], self._ended[name]
+        counts = name in self._per_item or live.total() > 1
+        if name in self._blocks and not (live or ended["timed_out"]):
+            return "live", self._blocks[name] or "under way"
+        # While a task is live, its other marks may be those of the very runs that are.
+        shown = [
+            mark
+            for mark in _ENDINGS
+            if ended[mark] and (not live or (counts and mark in ("done", "timed_out")))
+        ]
+        phrases = [
+            f"{'at least ' * self._is_cut}{ended[mark]:,} " * counts + _ENDINGS[mark] for mark in shown
+        ]
+        phrases += [f"{count:,} " * counts + _LIVE.get(kind, "waiting") for kind, count in live.items()]
+        if live:
+            mark = "failed" if live["review"] else "held" if any(live[each] for each in _PAUSES) else "live"
+        else:
+            mark = "partly" if shown == ["done"] and in_live_loop else shown[-1] if shown else ""
+        return mark, ", ".join(phrases)

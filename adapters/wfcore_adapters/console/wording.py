@@ -12,16 +12,6 @@ from wfcore.problems import counted
 # What a page or a form would drop or change, and direction overrides, which could garble the text around them.
 UNTYPABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-SUCCESS_MESSAGES = {
-    "signal": "The signal is sent.",
-    "cancel": "The instance is cancelled, or will be once its running steps have reported.",
-    "wake": "The timer starts a run as soon as a worker sees it.",
-    "pause": "Paused.",
-    "resume": "Resumed.",
-    "requeue": "The work is back with the workers.",
-    "remove": "The dead letter is removed.",
-}
-
 _LOG_ACTIONS = {
     "created": "Failed",
     "claim": "Claimed",

@@ -92,6 +92,7 @@ class AsyncEngine:
         self.cancel = _awaitable(engine.cancel)
         self.instance = _awaitable(engine.instance)
         self.instances = _awaitable(engine.instances)
+        self.running = _awaitable(engine.running)
         self.standing = _awaitable(engine.standing)
         self.history = _awaitable(engine.history)
         self.workflows = _awaitable(engine.workflows)

@@ -4,13 +4,15 @@ import secrets
 from functools import partial
 from typing import Any, cast
 
+from attrs import evolve
 from flask import Blueprint, Response, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from wfcore import Field, Record, Status, StatusName
+from wfcore import Field, Kind, Record, Refused, Status, StatusName
 from wfcore.values.fields import field_type
 from wfcore_adapters.console import values
 from wfcore_adapters.console.diagram import diagram
+from wfcore_adapters.console.forms import reading, required
 from wfcore_adapters.console.pages.common import (
     PAGE_SIZE,
     asked,
@@ -22,8 +24,9 @@ from wfcore_adapters.console.pages.common import (
     worth_showing,
     written,
 )
-from wfcore_adapters.console.wording import SUCCESS_MESSAGES
-from wfcore_adapters.errors import InvalidInput, StoreError
+from wfcore_adapters.console.reports import Line
+from wfcore_adapters.engine.calls.instances import Instance
+from wfcore_adapters.errors import StoreError
 
 pages = Blueprint("instances", __name__, url_prefix="/instances")
 
@@ -42,7 +45,7 @@ def search() -> ResponseReturnValue:
             return _results(found=[], problem=refusal), 422
         labels[name.strip()] = value.strip()
     found = engine().instances(
-        ref=asked("ref"),
+        search=asked("ref"),
         workflow=asked("workflow"),
         status=cast(StatusName | None, asked("status")),  # The engine checks it.
         labels=labels,
@@ -52,8 +55,27 @@ def search() -> ResponseReturnValue:
     return _results(found=found)
 
 
+@pages.get("/<instance_id>/children")
+def children(instance_id: str) -> str:
+    require(visitor().oversees)
+    parent = engine().instance(instance_id)
+    return _results(
+        found=engine().instances(parent=parent.id, limit=PAGE_SIZE, after=asked("after")), parent=parent
+    )
+
+
 def _results(**shown: object) -> str:
-    return render_template("instances.html", workflows=engine().workflows(), statuses=Status, **shown)
+    workflows = engine().workflows()
+    return render_template(
+        "instances.html", workflows=workflows, statuses=Status, badge_of=_badge_of, **shown
+    )
+
+
+def _badge_of(instance: Instance) -> str:
+    try:
+        return "being_cancelled" if instance.cancelling else instance.status.value
+    except StoreError:
+        return "unreadable"
 
 
 @pages.get("/<instance_id>")
@@ -73,19 +95,32 @@ def show(instance_id: str) -> str:
         instance_id=instance_id,
         entries=entries,
         tasks=engine().tasks.list(instance_id=instance_id, roles=roles, limit=_OPEN_WORK_SHOWN),
-        records=worth_showing(records),
+        records=[*map(_as_asked_for, worth_showing(records))],
+        badge_of=_badge_of,
         signal_id=f"console:{secrets.token_hex(8)}",
         cut_at=most if len(records) == most else None,
         **details,
     )
 
 
+def _as_asked_for(record: Record) -> Record:
+    """The history notes an action when it is asked for, which may be long before a worker begins it."""
+    is_plain = record.kind is Kind.STARTED and record.message == "Started"
+    return evolve(record, message="Queued for a worker") if is_plain else record
+
+
 def _details(instance_id: str, records: list[Record]) -> dict[str, Any]:
     instance = engine().instance(instance_id)
-    result = instance.masked_result
+    result, standing, oversees = instance.masked_result, engine().standing(instance.id), visitor().oversees
     return {
         "instance": instance,
-        "flows": diagram(instance.definition, instance.tasks, records, instance.status),
+        "flows": diagram(instance.definition, standing, records),
+        "standing": standing,
+        "signal_choices": [(name, name) for name in standing.signals],
+        "parent": next(iter(engine().instances(search=instance.parent)), None)
+        if oversees and instance.parent
+        else None,
+        "children": engine().instances(parent=instance.id, limit=_OPEN_WORK_SHOWN) if oversees else [],
         "context": values.excerpt(instance.masked_context, asked("find") or ""),
         "progress": values.excerpt(instance.progress),
         "result": None if result is None else values.excerpt({"result": result}),
@@ -95,24 +130,33 @@ def _details(instance_id: str, records: list[Record]) -> dict[str, Any]:
 @pages.post("/<instance_id>")
 def act(instance_id: str) -> ResponseReturnValue:
     require(visitor().operates)
-    name = written("command")
 
     def command() -> Response:
-        if name == "signal":
-            # The form's own id makes a double click one signal.
-            once = written("once") or None
-            engine().signal(instance_id, written("signal"), _payload(), id=once, actor=visitor().actor)
-        elif name == "cancel":
-            if not written("note"):
-                raise InvalidInput("cancelling needs a reason")
-            engine().cancel(instance_id, written("note"), actor=visitor().actor)
-        else:
-            abort(400, "There is no such command.")
-        return done(url_for(".show", instance_id=instance_id), SUCCESS_MESSAGES[name])
+        change = {"signal": _signal, "cancel": _cancel}.get(written("command")) or abort(
+            400, "There is no such command."
+        )
+        return done(url_for(".show", instance_id=instance_id), change(instance_id))
 
     return carry_out(command, partial(show, instance_id))
 
 
-def _payload() -> object:
-    kind, text = request.form.get("type"), written("payload")
-    return Field("the content", field_type(kind) or "string").convert(text) if text else None
+def _signal(instance_id: str) -> Line:
+    name, text = request.form.get("signal", ""), written("payload")
+    if name not in engine().standing(instance_id).signals:  # It would be kept, and end some later wait.
+        raise Refused(
+            f"this case does not wait for the signal {name!r:.80} now; its timeline says what has happened"
+        )
+    with reading("payload"):
+        payload = (
+            Field("the content", field_type(written("type")) or "string").convert(text) if text else None
+        )
+    # The form's own id makes a double click one signal.
+    engine().signal(instance_id, name, payload, id=written("once") or None, actor=visitor().actor)
+    return Line(f"The signal {name} is sent.")
+
+
+def _cancel(instance_id: str) -> Line:
+    engine().cancel(instance_id, required("note", "cancelling needs a reason"), actor=visitor().actor)
+    if engine().instance(instance_id).status.finished:
+        return Line("The instance is cancelled.")
+    return Line("The instance is being cancelled. It ends once the steps below are over.", "warn")

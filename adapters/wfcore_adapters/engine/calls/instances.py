@@ -19,6 +19,7 @@ from wfcore_adapters.engine.calls.base import Calls, Page
 from wfcore_adapters.engine.calls.places import places_of
 from wfcore_adapters.engine.repository import InstanceColumn, InstanceRow
 from wfcore_adapters.engine.repository.instances import Origin, origin_of
+from wfcore_adapters.engine.repository.jobs import is_notice
 from wfcore_adapters.engine.runtime.commit import Commit, no_instance
 from wfcore_adapters.errors import InvalidInput
 from wfcore_adapters.stores.port import Connection, Lock
@@ -207,6 +208,18 @@ class InstanceLookups(Calls):
             return Page(shown, rows[-2].id if len(rows) == most else None)
 
         return self._runtime.read(find, connection)
+
+    def running(self, *, limit: int | None = 100) -> list[Instance]:
+        """Those that have an action with a worker, oldest first."""
+
+        def find(commit: Commit) -> list[Instance]:
+            jobs = commit.repo.jobs_held_by([worker.id for worker in commit.repo.holders()])
+            ids = sorted({job.instance_id for job in jobs if not is_notice(job)})[:limit]
+            moments = _moments(commit, sorted(commit.repo.instances(ids), key=lambda row: row.id))
+            return [Instance(each.row, partial(self._details, each)) for each in moments]
+
+        arguments.count(limit, "limit")
+        return self._runtime.read(find)
 
     def standing(self, instance_id: str, *, connection: Connection | None = None) -> Standing:
         """What each live step waits for, and what happens next."""
