@@ -20,6 +20,7 @@ def test_every_promise_holds_under_every_kind_of_fault():
     seen += [
         "message taken",
         "claim with a key",
+        "transactional write",
         "details reach the next attempt",
         "check finds nothing",
         "check finds it done",

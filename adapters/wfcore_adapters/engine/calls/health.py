@@ -3,7 +3,7 @@
 from wfcore.hosting import Health, LateWork, QueueFacts, Symptoms, TimerFacts, judge_health, usual_patience
 from wfcore.values.times import Duration, Micros, to_micros
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.calls.places import places_in
 from wfcore_adapters.engine.calls.timers import timer_info
 from wfcore_adapters.engine.repository import Repository
@@ -15,7 +15,7 @@ from wfcore_adapters.stores.port import Lock
 _MOST_KEYS_ASKED = 20
 
 
-class Monitoring(Calls):
+class Monitoring(Calls[Connection]):
     def health(self, *, patience: Duration | None = None) -> Health:
         """Whether work is being done. What has been due for longer than `patience` is a concern.
 

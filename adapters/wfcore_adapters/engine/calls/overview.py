@@ -6,7 +6,7 @@ from attrs import frozen
 
 from wfcore import Definition, Status
 from wfcore.values.times import HOUR, to_datetime
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.runtime.commit import Commit
 
@@ -41,7 +41,7 @@ class ActiveHour:
     failures: int
 
 
-class Installation(Calls):
+class Installation(Calls[Connection]):
     def workflows(self) -> list[str]:
         """The ids of all that are deployed, sorted."""
         self._runtime.register()

@@ -10,13 +10,13 @@ from wfcore.scheduling import QueueState
 from wfcore.values.keys import identity
 from wfcore.values.times import SECOND, to_datetime
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository import JobRow, Repository
 from wfcore_adapters.engine.repository.controls import DAMAGED_QUEUE
 from wfcore_adapters.engine.repository.lanes import lane_named
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name
-from wfcore_adapters.stores.port import Connection, Lock
+from wfcore_adapters.stores.port import Lock
 
 
 @frozen
@@ -44,7 +44,7 @@ class QueueKeyInfo:
     running: int
 
 
-class Queues(Calls):
+class Queues(Calls[Connection]):
     """Wherever a call takes a `key`, its fingerprint does as well."""
 
     def pause(self, name: str, *, key: object = None, connection: Connection | None = None) -> None:

@@ -9,12 +9,11 @@ from attrs import frozen
 from wfcore import Refused, Status
 from wfcore.scheduling import Schedule
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls
+from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import deploy_own, newest_definition
 from wfcore_adapters.engine.worker.due_work import unfinished_runs
 from wfcore_adapters.errors import NotFound
-from wfcore_adapters.stores.port import Connection
 
 TimerStatus: TypeAlias = Literal["active", "paused", "inactive"]
 
@@ -36,7 +35,7 @@ class TimerInfo:
     """The unfinished run that must end before another starts."""
 
 
-class Timers(Calls):
+class Timers(Calls[Connection]):
     def wake(
         self, workflow: str, *, actor: str | None = None, connection: Connection | None = None
     ) -> TimerInfo:
