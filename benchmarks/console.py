@@ -91,6 +91,7 @@ def list_pages(engine: Engine) -> dict[str, str]:
         "tasks: all roles": "/tasks?view=all",
         "instances": "/instances",
         "instances by ref": "/instances?ref=approval:7",
+        "instances by number": "/instances?ref=%237",
         "instances by workflow": "/instances?workflow=failing_0",
         "instances by status": "/instances?status=active_with_errors",
         "instances by workflow and status, no match": "/instances?workflow=done&status=failed",
@@ -98,6 +99,8 @@ def list_pages(engine: Engine) -> dict[str, str]:
         "instances by label and status": "/instances?label=tenant=t3&status=active",
         "instances by label and status, no match": "/instances?label=tenant=t3&status=failed",
         "overview": "/overview",
+        "running now": "/overview/progress",
+        "untaken messages": "/overview/messages",
     }
 
 

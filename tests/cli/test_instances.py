@@ -34,7 +34,7 @@ def test_start_list_show_and_history(cli, db_url, monkeypatch):
         {"payment": "waiting"},
         None,
     ]
-    assert "payment  waiting" in cli("show", first).stdout
+    assert "payment  waits for the signal paid" in cli("show", first).stdout
     assert cli.json("history", first)[0]["actor"] == "shop:1"
     assert len(cli("history", first, "--last", 1).stdout.splitlines()) == 1
 

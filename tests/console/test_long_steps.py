@@ -21,4 +21,4 @@ def test_an_instance_shows_its_progress_and_that_it_is_being_cancelled(engine, p
     assert "Being cancelled" not in page.text
     page = olga.send(page, "cancel", note="enough")
     assert "Being cancelled" in page.text
-    assert set(olga.forms(page).by_command) == {"signal"}
+    assert set(olga.forms(page).by_command) == set()

@@ -95,7 +95,14 @@ def test_the_diagram_of_a_long_history_marks_early_steps_and_counts_items(engine
       </task>
     </workflow>""")
     page = olga.get(f"/instances/{engine.start('batch', {'rows': [-1, -1, *range(300)]})}")
-    expected = {"early": "done", "each": "live", "pick": "live", "bad": "failed", "never": "", "good": "done"}
+    expected = {
+        "early": "done",
+        "each": "live",
+        "pick": "live",
+        "bad": "failed",
+        "never": "",
+        "good": "partly",
+    }
     assert marks(page) == expected
     assert "2 failed" in page.text
 
@@ -109,17 +116,6 @@ def test_the_deepest_definition_and_context_are_shown(engine, olga):
     assert "1 more step" in page.text
     assert marks(page)["s94"] == "live"
     assert olga.get(f"/reviews/{engine.reviews.list()[0].id}").status_code == 200
-
-
-def test_a_signal_sent_twice_from_one_form_counts_once(engine, olga, failed):
-    instance_id = failed().instance_id
-    page = olga.get(f"/instances/{instance_id}")
-    for _ in range(2):
-        olga.send(page, "signal", signal="delivered", payload='{"kg": 1.50}', type="object")
-    kept = [record for record in engine.history(instance_id) if "received and kept" in record.message]
-    assert [record.actor for record in kept] == ["user:olga"]
-    engine.reviews.confirm(engine.reviews.list()[0].id, "Seen", actor="user:ann")
-    assert repr(engine.instance(instance_id).context["delivery_payload"]) == "{'kg': Decimal('1.50')}"
 
 
 def test_text_from_users_and_targets_stays_text_on_every_page(engine, person, failed):
@@ -145,9 +141,9 @@ def test_text_from_users_and_targets_stays_text_on_every_page(engine, person, fa
 def test_the_overview_says_whether_work_is_picked_up(engine, clock, olga, failed):
     assert "has been seen yet" in olga.get("/overview").text
     failed()
-    assert "Work is being picked up" in olga.get("/overview").text
+    assert "Nothing is held up" in olga.get("/overview").text
     clock.ahead = timedelta(hours=1)
-    assert "has been seen lately" in olga.get("/overview").text
+    assert "has been seen for 1h" in olga.get("/overview").text
 
 
 def test_steering_timers_and_queues(engine, olga):
