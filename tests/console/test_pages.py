@@ -97,8 +97,8 @@ def test_the_diagram_of_a_long_history_marks_early_steps_and_counts_items(engine
     page = olga.get(f"/instances/{engine.start('batch', {'rows': [-1, -1, *range(300)]})}")
     expected = {
         "early": "done",
-        "each": "live",
-        "pick": "live",
+        "each": "held",
+        "pick": "held",
         "bad": "failed",
         "never": "",
         "good": "partly",

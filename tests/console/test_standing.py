@@ -217,7 +217,7 @@ def test_untaken_messages_are_listed_without_their_content(engine, clock, olga):
     engine.run_due()
     assert "None here" in text(olga.get("/overview/messages"))
     clock.ahead = timedelta(hours=2)
-    assert "Untaken messages 1" in text(olga.get("/overview"))
+    assert "no wait took: 1." in text(olga.get("/overview"))
     shown = text(olga.get("/overview/messages"))
     assert ("paid INV-<7>" in shown, "by bank" in shown, "4111" in shown) == (True, True, False)
 

@@ -114,9 +114,19 @@ def test_a_failed_timer_run_counts_until_one_succeeds(make):
     engine.timers.wake("w")
     engine.run_due()
     assert messages(engine) == ["The last run of w has failed."]
-    assert engine.timers.wake("w").waits_for is None
+    engine.timers.wake("w")
     make(*tasks, work=nothing).run_due()
     assert messages(engine) == []
+
+
+def test_a_run_that_waits_for_review_is_reported_and_holds_no_other_up(make):
+    engine = make(
+        '<timer retries="0"/><review owner="buyer"/>', call(), work=raising(Fail("No", unknown=True))
+    )
+    engine.timers.wake("w")
+    engine.run_due()
+    assert messages(engine) == ["The last run of w has a failed step that waits for review."]
+    assert engine.timers.list()[0].waits_for is None
 
 
 def test_dead_letters_are_counted_and_name_their_case(make):

@@ -127,6 +127,11 @@ def test_an_instance_is_found_by_what_people_type(engine):
         assert [each.ref for each in engine.instances(search=typed)] == ["case:chain"]
 
 
+def test_earlier_ends_are_in_the_last_day(engine):
+    ended = [each for each in engine.instances(limit=None) if each.status.finished]
+    assert sum(hour.ended for hour in engine.activity()) == len(ended) > 0
+
+
 def test_history_is_read(engine):
     history = engine.history(find(engine, "retry").id)
     assert [(line.at, line.kind, line.task, line.actor, line.code) for line in history] == [

@@ -35,7 +35,7 @@ from wfcore.hosting.recovery import (
     without_data,
 )
 from wfcore.hosting.refs import kind_of_ref, refs_meant
-from wfcore.hosting.standing import LiveStep, QueuePlace, Standing, standing
+from wfcore.hosting.standing import LiveStep, QueuePlace, Standing, standing_of
 from wfcore.hosting.worklist import CHILD_ENDED, NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
 from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, progress, variables_at
 from wfcore.migration import judge_change, needed_outputs
@@ -47,5 +47,5 @@ __all__ = [
     "give_up", "has_deadline_by", "is_listening", "is_out", "is_wanted", "judge_change", "judge_health",
     "keep", "kind_of_ref", "label_of", "late_result", "leave_behind", "listener_for", "listening", "masked",
     "masker", "needed_outputs", "pairs", "printable", "progress", "refs_meant", "rejection", "shown_key",
-    "stand_in", "standing", "timeline", "usual_patience", "variables_at", "without_data",
+    "stand_in", "standing_of", "timeline", "usual_patience", "variables_at", "without_data",
 ]  # fmt: skip

@@ -46,7 +46,7 @@ _WORDS: dict[StepKind, tuple[str, str]] = {
     "child": ("waits for its child {}", "times out"),
     "reminder": ("has a reminder planned", "is sent"),
 }
-_OTHERS = "of each item"
+_PER_ITEM = ("signal", "person", "child")
 _ENDS = {
     Status.COMPLETED: "It has completed.",
     Status.STOPPED: "It was stopped by its workflow.",
@@ -100,7 +100,7 @@ class QueuePlace(NamedTuple):
         return ("queue_full", None) if limits.allowance(self.running, now) == 0 else None
 
 
-def standing(
+def standing_of(
     definition: Definition,
     state: State,
     now: Micros,
@@ -122,8 +122,8 @@ def standing(
         task = task_at(run, frame)
         if found := _doing(task, frame, now, places):
             kind, subject, due = found
-            if subject and len(alike) >= _MOST_SUBJECTS and kind in ("signal", "person", "child"):
-                subject = _OTHERS
+            if len(alike) >= _MOST_SUBJECTS and kind in _PER_ITEM:
+                subject = ""
             elif subject:
                 subject = run.mask(subject, frame)
             if frame.signal and frame.signal[0] == subject:
@@ -135,7 +135,7 @@ def standing(
     for (_, kind, subject), group in alike.items():
         due = min((due for _, due in group if due is not None), default=None)
         text, then = _WORDS[kind]
-        if subject == _OTHERS:
+        if not subject and kind in _PER_ITEM:
             text = f"waits for a {kind} of its own"
         timing = (None, "") if due is None else (to_datetime(due), then)
         label = run.label(group[0][0]).replace(".after", "")  # A reminder goes by its task.

@@ -59,7 +59,7 @@ _LIVE = {
     "signal": "waiting for a signal",
     "person": "waiting for a person",
     "check": "being checked",
-    "child": "waiting for its child",
+    "child": "waiting for a child",
 } | dict.fromkeys(_PAUSES, "waiting: queue paused")
 
 
@@ -147,18 +147,22 @@ class _Drawing:
     def _box(self, task: Task, depth: int, in_live_loop: bool) -> Box:
         task, written = task.as_written()
         bodies = [body for body in written if body.tasks]
-        goes_on = in_live_loop or (task.holds_items and task.name in self._blocks)
+        goes_on = in_live_loop or (task.is_loop and task.name in self._blocks)
         lanes = [
             self.lane(_caption(body.slot, body.caption), body.tasks, depth + 1, goes_on) for body in bodies
         ]
         kind = _TYPES.get(task.type, task.type.capitalize())
         side_by_side = bool(bodies) and bodies[0].slot in _SIDE_BY_SIDE
-        return Box(task.name, kind, *self._mark(task.name, in_live_loop), lanes, side_by_side)
+        return Box(task.name, kind, *self._mark(task.name, lanes, in_live_loop), lanes, side_by_side)
 
-    def _mark(self, name: str, in_live_loop: bool) -> tuple[str, str]:
+    def _mark(self, name: str, lanes: list[Column], in_live_loop: bool) -> tuple[str, str]:
         live, ended = self._live[name], self._ended[name]
         counts = name in self._per_item or live.total() > 1
         if name in self._blocks and not (live or ended["timed_out"]):
+            inner = [box for lane in lanes for box in lane.boxes]
+            moving = any(box.mark == "live" for box in inner)
+            if not moving and any(box.mark in ("failed", "held") for box in inner):
+                return "held", self._blocks[name] or "held up"
             return "live", self._blocks[name] or "under way"
         # While a task is live, its other marks may be those of the very runs that are.
         shown = [

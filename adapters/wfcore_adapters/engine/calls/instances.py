@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wfcore import UNFINISHED, Definition, Kind, Record, State, Status, StatusName, TaskStatus, live_tasks
 from wfcore.codec import may_be_cancelling
-from wfcore.hosting import Standing, masked, masker, progress, standing
+from wfcore.hosting import Standing, masked, masker, progress, standing_of
 from wfcore.problems import did_you_mean
 from wfcore.review import instance_of
 from wfcore.values import Value, Variables, copy_of
@@ -227,7 +227,7 @@ class InstanceLookups(Calls[Connection]):
         def read(commit: Commit) -> Standing:
             live = commit.named(instance_id, Lock.NONE)
             places, letter = places_of(commit.repo, live.row.id), commit.repo.letter(live.row.id)
-            return standing(live.definition, live.state, commit.time, places, set_aside=letter is not None)
+            return standing_of(live.definition, live.state, commit.time, places, set_aside=letter is not None)
 
         arguments.text(instance_id, "an instance's id")
         return self._runtime.read(read, connection)

@@ -9,7 +9,7 @@ from wfcore.codec import dump_record
 from wfcore.hosting import Notice
 from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository.base import Queries
-from wfcore_adapters.engine.repository.lanes import Risk, line_of, notice_lane
+from wfcore_adapters.engine.repository.lanes import Risk, lane_named, line_of, notice_lane
 from wfcore_adapters.errors import Unprocessable
 from wfcore_adapters.stores.port import Delete, Is, Lock
 from wfcore_adapters.stores.tables import JOBS, WORKERS, JobColumn, JobRow, WorkerRow
@@ -87,6 +87,8 @@ class JobQueries(Queries):
 
     def count_waiting(self, lane: str, keys: Collection[str] | None = None) -> Counter[str | None]:
         """By key; with `keys`, only theirs."""
+        if keys is None and not lane_named(lane).keyed:  # The index alone answers this.
+            return Counter({None: count for count in self._in(JOBS).count(Is("lane", "=", lane)).values()})
         if keys is None:
             return self._count_by_key(Is("lane", "=", lane))
         return self._count_by_key(Is("line", "in", [line_of(lane, key) for key in keys]))
