@@ -11,6 +11,7 @@ from wfcore_adapters.engine.calls.overview import Installation
 from wfcore_adapters.engine.calls.queues import Queues
 from wfcore_adapters.engine.calls.registration import Registration
 from wfcore_adapters.engine.calls.repairs import Repairs
+from wfcore_adapters.engine.calls.results import ResultCalls
 from wfcore_adapters.engine.calls.reviews import Reviews
 from wfcore_adapters.engine.calls.timers import Timers
 from wfcore_adapters.engine.calls.upkeep import Upkeep
@@ -21,6 +22,7 @@ from wfcore_adapters.engine.worker.performers import Performers
 class EngineCalls(
     Registration[Connection],
     Commands[Connection],
+    ResultCalls[Connection],
     Messages[Connection],
     InstanceLookups[Connection],
     Upkeep[Connection],
