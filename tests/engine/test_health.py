@@ -52,10 +52,11 @@ def test_a_worker_without_the_handler_does_not_hide_the_work(make, clock):
 
 def test_work_that_a_dead_worker_holds_is_reported(make):
     engine = make(call())
-    engine.start("w")
+    instance_id = engine.start("w")
     engine.run_due()
     put(engine, JOBS, rows(engine, JOBS)[0]._replace(lane=None, worker="gone"))
     assert messages(engine) == ["No worker has taken over 1 action from one that is gone."]
+    assert [step.kind for step in engine.standing(instance_id).steps] == ["abandoned"]
 
 
 @pytest.mark.parametrize("task", [QUEUED, KEYED])

@@ -132,6 +132,11 @@ def test_earlier_ends_are_in_the_last_day(engine):
     assert sum(hour.ended for hour in engine.activity()) == len(ended) > 0
 
 
+def test_every_unfinished_instance_says_what_it_waits_for(engine):
+    for instance in engine.instances(limit=None):
+        assert bool(engine.standing(instance.id).steps) != instance.status.finished, instance.ref
+
+
 def test_history_is_read(engine):
     history = engine.history(find(engine, "retry").id)
     assert [(line.at, line.kind, line.task, line.actor, line.code) for line in history] == [

@@ -1,7 +1,7 @@
 """Where an instance stands and what happens next, in the words of the console and the command line."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -25,12 +25,13 @@ _MOST_SUBJECTS = 200
 
 StepKind: TypeAlias = Literal[
     "running", "worker", "queue_paused", "key_paused", "target_paused", "queue_full", "postponed", "retry",
-    "review", "signal", "time", "person", "check", "child", "reminder",
+    "review", "signal", "time", "person", "check", "child", "reminder", "abandoned",
 ]  # fmt: skip
 
 # What it does now, and what happens when it is due.
 _WORDS: dict[StepKind, tuple[str, str]] = {
     "running": ("is being performed by a worker", "times out"),
+    "abandoned": ("has lost its worker, and waits for another to take over", ""),
     "worker": ("waits for a worker", ""),
     "queue_paused": ("waits, because the queue {} is paused", ""),
     "key_paused": ("waits, because the queue {} is paused for its key", ""),
@@ -106,9 +107,10 @@ def standing_of(
     now: Micros,
     places: Mapping[str, QueuePlace],
     *,
+    abandoned: Collection[str] = (),
     set_aside: bool = False,
 ) -> Standing:
-    """`places` has the actions that wait in a named queue, by their ids."""
+    """`places` has the actions that wait in a named queue, by their ids. The `abandoned` have lost their worker."""
     if state.status.finished:
         reason = state.failure and state.failure.message
         return Standing(
@@ -121,7 +123,7 @@ def standing_of(
     for frame in state.frames.values():
         task = task_at(run, frame)
         if found := _doing(task, frame, now, places):
-            kind, subject, due = found
+            kind, subject, due = ("abandoned", "", None) if frame.action in abandoned else found
             if len(alike) >= _MOST_SUBJECTS and kind in _PER_ITEM:
                 subject = ""
             elif subject:
@@ -181,9 +183,8 @@ def _progress(frames: list[Frame]) -> str:
     if all(frame.withdrawn for frame in frames):
         return "being withdrawn"
     if loops := [(frame, frame.notes) for frame in frames if isinstance(frame.notes, ItemCounts)]:
-        if any(
-            frame.withdrawn or frame.ending for frame, _ in loops
-        ):  # Dropped items would count as finished.
+        # Items that were dropped would count as finished.
+        if any(frame.withdrawn or frame.ending for frame, _ in loops):
             return ""
         finished = sum(notes.started - frame.live for frame, notes in loops)
         return f"{finished:,} of {counted(sum(frame.count for frame, _ in loops), 'item')} finished"

@@ -52,6 +52,7 @@ _ENDINGS = {"done": "done", "timed_out": "timed out", "failed": "failed", "withd
 _PAUSES = ("queue_paused", "key_paused", "target_paused")
 _LIVE = {
     "running": "running",
+    "abandoned": "its worker is gone",
     "worker": "waiting for a worker",
     "queue_full": "waiting in its queue",
     "retry": "waiting for a retry",

@@ -112,14 +112,13 @@ def _as_asked_for(record: Record) -> Record:
 def _details(instance_id: str, records: list[Record]) -> dict[str, Any]:
     instance = engine().instance(instance_id)
     result, standing, oversees = instance.masked_result, engine().standing(instance.id), visitor().oversees
+    parents = engine().instances(search=instance.parent) if oversees and instance.parent else []
     return {
         "instance": instance,
         "flows": diagram(instance.definition, standing, records),
         "standing": standing,
         "signal_choices": [(name, name) for name in standing.signals],
-        "parent": next(iter(engine().instances(search=instance.parent)), None)
-        if oversees and instance.parent
-        else None,
+        "parent": next(iter(parents), None),
         "children": engine().instances(parent=instance.id, limit=_OPEN_WORK_SHOWN) if oversees else [],
         "context": values.excerpt(instance.masked_context, asked("find") or ""),
         "progress": values.excerpt(instance.progress),
@@ -132,9 +131,8 @@ def act(instance_id: str) -> ResponseReturnValue:
     require(visitor().operates)
 
     def command() -> Response:
-        change = {"signal": _signal, "cancel": _cancel}.get(written("command")) or abort(
-            400, "There is no such command."
-        )
+        changes = {"signal": _signal, "cancel": _cancel}
+        change = changes.get(written("command")) or abort(400, "There is no such command.")
         return done(url_for(".show", instance_id=instance_id), change(instance_id))
 
     return carry_out(command, partial(show, instance_id))

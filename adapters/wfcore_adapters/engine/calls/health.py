@@ -39,7 +39,7 @@ def _symptoms(commit: Commit, patience: Micros | None) -> Symptoms:
         patience=patience,
         worker_seen_at=workers[0].seen_at if workers else None,
         late_work=[work for lane in repo.lanes() if (work := _late_work(repo, lane, cutoff))],
-        abandoned=len(repo.jobs_held_by([row.id for row in repo.holders() if row.expires_at < cutoff])),
+        abandoned=len(repo.jobs_held_by(repo.holders_gone_by(cutoff))),
         overdue_instances=repo.count_due_instances(cutoff),
         timers=[
             TimerFacts(

@@ -225,9 +225,16 @@ class InstanceLookups(Calls[Connection]):
         """What each live step waits for, and what happens next."""
 
         def read(commit: Commit) -> Standing:
-            live = commit.named(instance_id, Lock.NONE)
-            places, letter = places_of(commit.repo, live.row.id), commit.repo.letter(live.row.id)
-            return standing_of(live.definition, live.state, commit.time, places, set_aside=letter is not None)
+            repo, live = commit.repo, commit.named(instance_id, Lock.NONE)
+            jobs, gone = repo.jobs_of(live.row.id), repo.holders_gone_by(commit.time)
+            return standing_of(
+                live.definition,
+                live.state,
+                commit.time,
+                places_of(repo, jobs),
+                abandoned={job.id for job in jobs if job.worker in gone},
+                set_aside=repo.letter(live.row.id) is not None,
+            )
 
         arguments.text(instance_id, "an instance's id")
         return self._runtime.read(read, connection)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from wfcore.hosting import QueuePlace
 from wfcore.scheduling import QueueState
-from wfcore_adapters.engine.repository import Repository
+from wfcore_adapters.engine.repository import JobRow, Repository
 from wfcore_adapters.engine.worker.allowances import running_in
 
 
@@ -18,11 +18,11 @@ def places_in(repo: Repository, name: str, keys: Collection[str | None]) -> dict
     }
 
 
-def places_of(repo: Repository, instance_id: str) -> dict[str, QueuePlace]:
-    """By the id of each action of the instance that waits in a named queue."""
-    jobs = [(job.id, job.queue, job.queue_key) for job in repo.jobs_of(instance_id) if job.lane and job.queue]
+def places_of(repo: Repository, jobs: list[JobRow]) -> dict[str, QueuePlace]:
+    """By the id of each action among them that waits in a named queue."""
+    queued = [(job.id, job.queue, job.queue_key) for job in jobs if job.lane and job.queue]
     places = {
-        name: places_in(repo, name, {key for _, queue, key in jobs if queue == name})
-        for name in {queue for _, queue, _ in jobs}
+        name: places_in(repo, name, {key for _, queue, key in queued if queue == name})
+        for name in {queue for _, queue, _ in queued}
     }
-    return {action: places[name][key] for action, name, key in jobs}
+    return {action: places[name][key] for action, name, key in queued}

@@ -88,7 +88,7 @@ class JobQueries(Queries):
     def count_waiting(self, lane: str, keys: Collection[str] | None = None) -> Counter[str | None]:
         """By key; with `keys`, only theirs."""
         if keys is None and not lane_named(lane).keyed:  # The index alone answers this.
-            return Counter({None: count for count in self._in(JOBS).count(Is("lane", "=", lane)).values()})
+            return +Counter[str | None]({None: sum(self._in(JOBS).count(Is("lane", "=", lane)).values())})
         if keys is None:
             return self._count_by_key(Is("lane", "=", lane))
         return self._count_by_key(Is("line", "in", [line_of(lane, key) for key in keys]))
@@ -143,6 +143,9 @@ class JobQueries(Queries):
         ids = self._in(JOBS).distinct("worker")
         rows = {row.id: row for row in self._tx.get(WORKERS, ids)}
         return [rows.get(each) or WorkerRow(each, 0, 0, 0, "") for each in ids]
+
+    def holders_gone_by(self, time: Micros) -> list[str]:
+        return [row.id for row in self.holders() if row.expires_at < time]
 
     def lock_unchanged_workers(self, workers: Sequence[WorkerRow]) -> list[str]:
         """The ids of those that have not renewed since they were read, and are not about to."""
