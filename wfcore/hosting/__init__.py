@@ -1,5 +1,6 @@
 """What a host keeps, shows and decides around an instance's state. The engine and the simulators share it."""
 
+from wfcore.hosting.answers import Answer, accepted_completion, answer_being_checked, was_task_of
 from wfcore.hosting.children import child_never_started, child_outcome, failure_in
 from wfcore.hosting.correlation import (
     DEFAULT_KEEP,
@@ -29,10 +30,10 @@ from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, pro
 from wfcore.migration import judge_change, needed_outputs
 
 __all__ = [
-    "CHILD_ENDED", "DEFAULT_KEEP", "NOTICE_KINDS", "HumanTask", "Listener", "Notice", "NoticeKind", "Publication",
-    "Worklist", "aligned", "child_never_started", "child_outcome", "failure_in", "forsaken", "give_up",
-    "has_deadline_by", "is_listening", "is_out", "is_wanted", "judge_change", "keep", "kind_of_ref", "label_of",
-    "late_result", "leave_behind", "listener_for", "listening", "masked", "masker", "needed_outputs",
-    "pairs", "printable", "progress", "refs_meant", "shown_key", "stand_in", "timeline", "variables_at",
-    "without_data",
+    "CHILD_ENDED", "DEFAULT_KEEP", "NOTICE_KINDS", "Answer", "HumanTask", "Listener", "Notice", "NoticeKind",
+    "Publication", "Worklist", "accepted_completion", "aligned", "answer_being_checked", "child_never_started",
+    "child_outcome", "failure_in", "forsaken", "give_up", "has_deadline_by", "is_listening", "is_out",
+    "is_wanted", "judge_change", "keep", "kind_of_ref", "label_of", "late_result", "leave_behind",
+    "listener_for", "listening", "masked", "masker", "needed_outputs", "pairs", "printable", "progress",
+    "refs_meant", "shown_key", "stand_in", "timeline", "variables_at", "was_task_of", "without_data",
 ]  # fmt: skip

@@ -18,6 +18,7 @@ from wfcore.effects import (
     UpdateReviewEntry,
 )
 from wfcore.history import Record
+from wfcore.hosting.answers import Answer
 from wfcore.review import ReviewEntry, escalate, follow, open_entry, record_id, record_late_result
 from wfcore.state import State
 from wfcore.tasks.responsibility import permission
@@ -48,6 +49,9 @@ class HumanTask:
     assignee: str | None = None
     """While there is one, nobody else can complete it."""
     excluded: tuple[str, ...] = ()
+    answer: Answer | None = None
+    """The last completion, which the `on_close` handler is checking or has turned down."""
+    being_checked: bool = False
 
     @property
     def effect_id(self) -> str:
@@ -60,7 +64,9 @@ class HumanTask:
 
     def allows(self, command: Literal["complete", "claim", "give_back", "delegate"], actor: str) -> bool:
         """Whether it takes that command from this actor. Roles are the host's to check."""
-        return is_successful(permission(command, actor, self.assignee, self.excluded))
+        return not self.being_checked and is_successful(
+            permission(command, actor, self.assignee, self.excluded)
+        )
 
 
 @frozen
@@ -137,12 +143,17 @@ class Worklist:
                     self.tasks[still_open.id] = evolve(still_open, assignee=effect.assignee)
             case ReopenHumanTask():
                 if still_open := self.tasks.get(record_id(state.id, effect.id)):
-                    self.tasks[still_open.id] = evolve(still_open, message=effect.message)
+                    self.tasks[still_open.id] = evolve(
+                        still_open, message=effect.message, being_checked=False
+                    )
             case CloseHumanTask():
                 self.tasks[record_id(state.id, effect.id)] = None
 
     def put(self, entry: ReviewEntry) -> None:
         self.entries[entry.id] = self.changed_entries[entry.id] = entry
+
+    def await_check(self, task: HumanTask, answer: Answer) -> None:
+        self.tasks[task.id] = evolve(task, answer=answer, being_checked=True, message="")
 
     def escalate_if_due(self, entry: ReviewEntry, now: datetime) -> None:
         if entry.due_at is not None and entry.due_at <= now:

@@ -7,7 +7,7 @@ from attrs import Factory, frozen
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from wfcore.review.entry import EntryStatus, ReviewEntry
+from wfcore.review.entry import EntryStatus, Resolution, ReviewEntry
 
 
 @frozen(kw_only=True)
@@ -81,11 +81,13 @@ NAMES = ("claim", "note", "request_correction", "handover", "release", "confirm"
 def permission(entry: ReviewEntry, name: str, actor: str) -> Result[None, str]:
     """Whether the command of that name fits the entry now, and if not, why."""
     if not entry.is_open:
-        return Failure(f"the entry is closed ({entry.resolution})")
+        closer = entry.assignee if entry.resolution in (Resolution.CONFIRMED, Resolution.DISCARDED) else None
+        return Failure(f"the entry is closed ({entry.resolution}{f' by {closer}' if closer else ''})")
     if name in ("note", "handover"):
         return Success(None)
     if entry.status is EntryStatus.RELEASED and not entry.left_behind:
-        return Failure(f"the entry is already released, by {entry.assignee}, and awaits its result")
+        releaser = line.actor if (line := entry.last("release")) else entry.assignee
+        return Failure(f"the entry is already released, by {releaser}, and awaits its result")
     if entry.assignee not in (None, actor):
         return Failure(f"{entry.assignee} holds the entry; it needs a handover first")
     if entry.left_behind and name in ("release", "request_correction"):
@@ -104,6 +106,8 @@ def completeness(command: Command) -> Result[None, str]:
             return Failure("discarding needs a reason")
         case ReleaseEntry(checked=True) if not command.note.strip():
             return Failure("a checked release needs a note: say what you checked, and where")
+        case ConfirmEntry() if command.note.isspace():
+            return Failure("the note is blank: say what you checked, and where")
         case RequestCorrection() if not command.note.strip():
             return Failure("a request for correction must say what is to be fixed")
         case Handover() if not (command.to or command.role):
@@ -126,15 +130,21 @@ def is_releasable_in_group(entry: ReviewEntry, actor: str) -> bool:
 
 
 def settlement(
-    entry: ReviewEntry, result: bool | Mapping[str, object], actor: str, note: str
+    entry: ReviewEntry,
+    result: bool | Mapping[str, object],
+    actor: str,
+    note: str,
+    revision: int | None = None,
 ) -> Result[Command, str]:
     """The command for what the target says of an unknown outcome: False if nothing took effect."""
     if entry.is_open and not entry.unknown:
         return Failure("its outcome is not unknown")
     if result is not False:
-        return Success(ConfirmEntry(actor=actor, note=note, outputs={} if result is True else result))
+        return Success(
+            ConfirmEntry(actor=actor, note=note, revision=revision, outputs={} if result is True else result)
+        )
     return Success(
-        DiscardEntry(actor=actor, note=note)
+        DiscardEntry(actor=actor, note=note, revision=revision)
         if entry.left_behind
-        else ReleaseEntry(actor=actor, note=note, checked=True)
+        else ReleaseEntry(actor=actor, note=note, revision=revision, checked=True)
     )

@@ -1,16 +1,30 @@
 """What a reviewer types, as the variables that a release writes."""
 
 import re
+from contextlib import suppress
 from typing import TypeAlias, cast
 
 from returns.result import Failure, Result, Success
 
 from wfcore.problems import did_you_mean
 from wfcore.values import BadValue, Value, Variables, kind_of
-from wfcore.values.fields import Field, type_of
+from wfcore.values.fields import Field, Mistyped, type_of
 
 ValuePath: TypeAlias = tuple[str | int, ...]
 """A variable's name, then the keys and positions that lead to a value within it."""
+
+_NUMBERS = ("integer", "decimal", "number")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_THREE_PLACES = re.compile(r"-?[0-9]+\.[0-9]{3}")
+
+
+def refuse_ambiguous(field: Field, text: str) -> None:
+    """For what a person typed. Raises `BadValue` for `1.000`, which to many is a thousand."""
+    if field.type in _NUMBERS and _MAYBE_THOUSANDS.fullmatch(text.strip()):
+        fraction = "" if field.type == "integer" else ", and a fraction with a fourth digit (1.2500)"
+        raise BadValue(
+            f"{field.name} can be read in two ways: write thousands without a point (1250){fraction}"
+        )
 
 
 def corrected(name: str, typed_text: str, current_value: Value) -> Value:
@@ -19,16 +33,34 @@ def corrected(name: str, typed_text: str, current_value: Value) -> Value:
     It stays text where that value is text, null or missing (None). Raises `BadValue`, whose message never
     shows either value, since the variable may be sensitive.
     """
-    field = Field(name, type_of(current_value) or "string", required=True, sensitive=True)
+    kind = type_of(current_value) or "string"
+    # JSON writes a round price as a whole number. What must stay one is declared so, and the release checks that.
+    field = Field(name, "decimal" if kind == "integer" else kind, required=True, sensitive=True)
+    if kind in _NUMBERS and not _THREE_PLACES.fullmatch(str(current_value)):
+        refuse_ambiguous(field, typed_text)
     try:
-        return field.convert(typed_text)
-    except BadValue as problem:
+        value = field.convert(typed_text)
+    except Mistyped as problem:
         raise BadValue(f"{str(problem).removesuffix(', not text')}, like its present value") from None
+    with suppress(Mistyped):
+        return Field(name, "integer").convert(value) if kind == "integer" else value
+    return value
 
 
 def steps_of(name: str) -> list[str]:
     """Of `address.city`, or of that name as pages spell it."""
-    return [step.strip() for step in re.split("[.›]", name)]
+    return [step.strip() for step in name.split("›" if "›" in name else ".")]
+
+
+def path_named(name: str, variables: Variables) -> ValuePath:
+    """The path that a person means. Pages count a list's elements from 1."""
+    if name in variables:
+        return (name,)
+    path: ValuePath = ()
+    for step in steps_of(name):
+        in_list = "›" in name and type(value_at(variables, path).value_or(None)) is list
+        path += (int(step) - 1 if in_list and re.fullmatch("[0-9]{1,9}", step) else step,)
+    return path
 
 
 def value_at(variables: Variables, path: ValuePath) -> Result[Value, str]:

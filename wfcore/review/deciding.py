@@ -1,5 +1,6 @@
 """Carries a command out on an entry and, where it moves the task, on the instance."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -25,7 +26,10 @@ from wfcore.review.commands import (
     completeness,
     permission,
 )
+from wfcore.review.corrections import steps_of
 from wfcore.review.entry import EntryStatus, LogLine, Resolution, ReviewEntry
+from wfcore.review.loops import Loop, effectiveness, loops_around
+from wfcore.review.roles import spelling
 from wfcore.state import State
 from wfcore.values import BadValue, Variables, to_value
 from wfcore.values.masking import MASK
@@ -48,12 +52,17 @@ def decide(
     *,
     newest: Definition | None = None,
     handlers: Handlers = NO_HANDLERS,
+    roles: Collection[str] = (),
 ) -> Result[Decision, str]:
-    """What a command leads to, or why it is refused. With `newest`, a release first migrates the instance."""
+    """What a command leads to, or why it is refused. With `newest`, a release first migrates the instance.
+
+    `roles` are the known ones, by which a handover's spelling is checked.
+    """
     for check in (
         permission(entry, command.name, command.actor),
         _currency(entry, command),
         completeness(command),
+        spelling(command.role if isinstance(command, Handover) else None, roles),
     ):
         if not is_successful(check):
             return Failure(check.failure())
@@ -85,6 +94,8 @@ def decide(
     if isinstance(command, ReleaseEntry):
         old = variables_at(definition, before, entry.effect_id) if command.set else {}
         new = to_value(command.set, "set", current.limits)
+        if not is_successful(aimed := _aim(new, old, loops_around(definition, before, entry.effect_id))):
+            return Failure(aimed.failure())
         details["set"] = {
             name: {"old": MASK, "new": MASK}
             if is_sensitive(current, state, name)
@@ -118,6 +129,16 @@ def _currency(entry: ReviewEntry, command: Command) -> Result[None, str]:
             f"the entry has changed meanwhile ({last.action}{f' by {last.actor}' if last.actor else ''})"
         )
     return Success(None)
+
+
+def _aim(changed: Variables, variables: Variables, loops: list[Loop]) -> Result[None, str]:
+    """Refuses corrections that would be logged as made, and miss what the task reads."""
+    for name in sorted(changed.keys() - variables.keys()):
+        if (holder := steps_of(name)[0]) in variables:
+            return Failure(
+                f"{name!r:.80} would be a new variable; to change a part of {holder}, set it whole"
+            )
+    return effectiveness(changed, variables, loops)
 
 
 def _event(entry: ReviewEntry, command: Command) -> events.Event | None:
@@ -155,6 +176,7 @@ def _changes(entry: ReviewEntry, command: Command, now: datetime) -> tuple[dict[
             status = EntryStatus.IN_REVIEW if taken_up else entry.status
             owner = command.role or entry.owner
             details = {"from": entry.assignee, "to": command.to, "role": owner}
+            details |= {"from_role": entry.owner} if owner != entry.owner else {}
             return {"assignee": command.to, "owner": owner, "status": status}, details
         case ReleaseEntry():
             changes = held | {"status": EntryStatus.RELEASED, "resent_at": now, "unknown": False}

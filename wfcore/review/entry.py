@@ -96,6 +96,15 @@ class ReviewEntry:
         """The id by which the interpreter knows it."""
         return self.id[len(self.instance_id) + 1 :]
 
+    @property
+    def failed_again(self) -> bool:
+        """Whether it is back from its last release."""
+        line = self.last("release", "failed")
+        return self.is_open and self.resent_at is not None and line is not None and line.action == "failed"
+
+    def last(self, *actions: str) -> LogLine | None:
+        return next((line for line in reversed(self.log) if line.action in actions), None)
+
     def is_about(self, label: str | None) -> bool:
         """Whether a task belongs to the entry's own item, or to what lies around that."""
         return task_label("", self.item).startswith((label or "").removeprefix(task_of(label or "")))

@@ -54,8 +54,11 @@ def follow(entry: ReviewEntry, effect: UpdateReviewEntry, now: datetime) -> Revi
     if entry.status is EntryStatus.RELEASED:
         due_at = now + entry.escalate_after
         entry = evolve(entry, status=EntryStatus.IN_REVIEW, failed_at=now, due_at=due_at, overdue=False)
-    # What a reviewer has noted is worth more than a template that renders nothing.
-    cause = evolve(cause, state=cause.state or entry.state, target_id=cause.target_id or entry.target_id)
+    # What a reviewer has noted is worth more than a template, and anything more than one that renders nothing.
+    noted = {name for line in entry.log if line.action == "note" for name in line.details}
+    for name in ("state", "target_id"):
+        if name in noted or not getattr(cause, name):
+            cause = evolve(cause, **{name: getattr(entry, name)})
     return evolve(entry, **asdict(cause), left_behind=effect.change == "left_behind")
 
 

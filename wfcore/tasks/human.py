@@ -8,6 +8,7 @@ from returns.result import Failure
 
 from wfcore.checking import declared, types
 from wfcore.checking.flow import Flow
+from wfcore.definition import Definition
 from wfcore.effects import AssignHumanTask, CloseHumanTask, OpenHumanTask, ReopenHumanTask
 from wfcore.events import Assign, Complete
 from wfcore.expressions import ExpressionError, Scopes, Template
@@ -29,7 +30,22 @@ from wfcore.values.times import Micros, to_datetime
 def _fields(reader: Reader, element: Element) -> tuple[Field, ...]:
     def read(each: Element) -> Field:
         name, kind = reader.name(each, "name", variable=True), field_type(each.get("type").strip())
-        return Field(name, kind, reader.flag(each, "required"), sensitive=reader.flag(each, "sensitive"))
+        required, required_for = (
+            reader.flag(each, "required"),
+            reader.value(each, "required_for", _outcomes) or (),
+        )
+        outcomes = [outcome.strip() for outcome in (element.get("outcomes") or "done").split(",")]
+        for outcome in required_for:
+            if outcome not in outcomes:
+                reader.problem(
+                    each,
+                    f"required_for: there is no outcome {quoted(outcome)}{did_you_mean(outcome, outcomes)}",
+                )
+        if required and required_for:
+            reader.problem(each, "required_for: the field is required for every outcome already")
+        return Field(
+            name, kind, required, sensitive=reader.flag(each, "sensitive"), required_for=required_for
+        )
 
     return tuple(map(read, reader.distinct(element, "field")))
 
@@ -41,7 +57,7 @@ class PersonTask(WaitingTask):
         "role? assignee? exclude? outcomes?",
         title=("?", TEXT),
         description=("?", TEXT),
-        field=("*", FIELD.extended("required?=true|false sensitive?=true|false")),
+        field=("*", FIELD.extended("required?=true|false required_for? sensitive?=true|false")),
     )
     live_status = TaskStatus.OPEN
     output_suffixes = ("outcome", "data", "actor")
@@ -99,9 +115,14 @@ class PersonTask(WaitingTask):
         task_id = run.new_id(frame)
         frame.notes = Waiting(expires, open=task_id, assignee=assignee, excluded=excluded)
         due_at = None if expires is None else to_datetime(expires)
-        form = (title or self.id, description, self.outcomes, self.fields)
+        form = (title or self.id, description, self.outcomes, self.form_fields(run.definition))
         run.effects.append(OpenHumanTask(task_id, run.label(frame), role, *form, due_at, assignee, excluded))
         run.log(Kind.STARTED, frame, f"Waiting for {assignee or role or 'a person'}: {title or self.id}")
+
+    def form_fields(self, definition: Definition) -> tuple[Field, ...]:
+        """With `sensitive` on each that must be hidden, for whatever reason."""
+        hides_all = self.hides_every_field or self.output("data") in definition.sensitive
+        return tuple(evolve(each, sensitive=True) for each in self.fields) if hides_all else self.fields
 
     def _people(self, scopes: Scopes, now: datetime) -> tuple[str | None, str | None, tuple[str, ...]]:
         role, assignee, excluded = self.role, None, tuple[str, ...]()
@@ -148,7 +169,7 @@ class PersonTask(WaitingTask):
         if outcome is None or outcome not in self.outcomes:
             given = f", not {quoted(outcome)}" if outcome is not None else ""
             return Failure(f"the outcome must be one of {', '.join(self.outcomes)}{given}")
-        data = self._data(run, event)
+        data = self._data(run, event, outcome)
         whole = dict.fromkeys(each.name for each in self.fields) | data if run.definition.is_python else data
         closing = {"outcome": outcome, "data": whole, "actor": event.actor}
         run.require_room(size_of(closing, run.definition.limits))
@@ -160,13 +181,12 @@ class PersonTask(WaitingTask):
         return ACCEPTED
 
     def _shown(self, run: Run, frame: Frame, data: Variables) -> str:
-        hides_all = self.hides_every_field or self.output("data") in run.definition.sensitive
-        hidden = {each.name for each in self.fields if each.sensitive or hides_all} & data.keys()
+        hidden = {each.name for each in self.form_fields(run.definition) if each.sensitive} & data.keys()
         if hidden and len(hidden) < len(data):  # Another field may quote them.
             run.remember_secrets([data[name] for name in data if name in hidden])
         return run.masker(frame).excerpt(data | dict.fromkeys(hidden, MASK))
 
-    def _data(self, run: Run, event: Complete) -> Variables:
+    def _data(self, run: Run, event: Complete, outcome: str) -> Variables:
         given = to_value(event.data, "data", run.definition.limits)
         if type(given) is not dict:
             raise BadValue("data must be an object that maps fields to values")
@@ -178,7 +198,7 @@ class PersonTask(WaitingTask):
         ]
         data = {}
         for field in self.fields:
-            if field.required and given.get(field.name) in (None, ""):
+            if field.is_required_for(outcome) and given.get(field.name) in (None, ""):
                 problems.append(f"the field {field.name} is required")
             elif field.name in given and not (run.definition.strict and given[field.name] is None):
                 hushed = evolve(field, sensitive=True) if self.hides_every_field else field

@@ -58,6 +58,11 @@ class Field:
     """What each element of a list is."""
     nullable: bool = False
     """Whether null is a value like any other, and does not stand for the default."""
+    required_for: tuple[str, ...] = ()
+    """The outcomes of a human task that need it, where not all do."""
+
+    def is_required_for(self, outcome: str | None) -> bool:
+        return self.required or outcome in self.required_for
 
     def convert(self, value: Value, limits: Limits = DEFAULT_LIMITS) -> Value:
         """`value` as this field's type. Raises `Mistyped`, which never shows a sensitive value."""

@@ -10,7 +10,7 @@ import click
 from returns.pipeline import is_successful
 
 from wfcore.problems import suggestion
-from wfcore.review import corrected, value_at, with_correction
+from wfcore.review import corrected, path_named, value_at, with_correction
 from wfcore.values import BadValue, Value, Variables, kind_of, too_large
 from wfcore.values.json_text import from_json
 from wfcore.values.limits import DEFAULT_LIMITS
@@ -103,13 +103,14 @@ def corrections(pairs: Iterable[Pair], present: Variables, option: str = "--set 
     """A dotted name, as in `item.target`, changes one key of an object. Raises `InvalidInput`."""
     changed: Variables = {}
     for pair in pairs:
-        path, seen = tuple(pair.name.split(".")), present | changed
+        seen = present | changed
+        path = path_named(pair.name, seen)
         holder, current = value_at(seen, path[:-1]), value_at(seen, path)
         if not is_successful(current):
             if type(holder.value_or(None)) is not dict:
                 raise InvalidInput(f"{option}{pair.name}: {current.failure()}")
             # A mistyped name would send the task again uncorrected.
-            if not pair.exact and suggestion(path[-1], holder.unwrap()):
+            if not pair.exact and suggestion(str(path[-1]), holder.unwrap()):
                 raise InvalidInput(f"{current.failure()} To add it, write {option}'{pair.name}:=JSON'")
         try:
             value = pair.value if pair.exact else corrected(pair.name, pair.value, current.value_or(None))

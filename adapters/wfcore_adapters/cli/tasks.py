@@ -5,7 +5,10 @@ from typing import Any
 
 import click
 
-from wfcore.values import Variables
+from wfcore import Field
+from wfcore.review import refuse_ambiguous
+from wfcore.values import BadValue, Variables
+from wfcore.values.json_text import to_json
 from wfcore_adapters.cli.arguments import (
     OBJECT,
     PAIR,
@@ -20,6 +23,7 @@ from wfcore_adapters.cli.engines import open_engine
 from wfcore_adapters.cli.instances import report_status
 from wfcore_adapters.cli.output import facts, listing, report, section
 from wfcore_adapters.engine.facade import Engine
+from wfcore_adapters.errors import InvalidInput
 
 task_argument = click.argument("task_id", metavar="ID")
 _note_option = click.option("--note", default="", help="Why, for the history.")
@@ -58,9 +62,11 @@ def show(task_id: str) -> None:
         "Opened": task.created_at,
         "Due": task.due_at,
         "Outcomes": task.outcomes,
+        "Being checked" if task.being_checked else "Last answer": task.answer
+        and f"{task.answer.outcome} {to_json(task.answer.data)}, by {task.answer.actor or 'someone'}",
         "Turned down": task.message,
     }
-    fields = ((each.name, each.type, "required" if each.required else "optional") for each in task.fields)
+    fields = ((each.name, each.type, _need(each)) for each in task.fields)
     description = ([line.strip()] for line in task.description.split("\n") if line.strip())
     report(task, *facts(known), *section("Description", description), *section("Fields", fields))
 
@@ -80,9 +86,16 @@ def complete(
 ) -> None:
     """Complete a task with one of its outcomes."""
     engine = open_engine()
-    instance_id = engine.tasks.get(task_id).instance_id
+    task = engine.tasks.get(task_id)
+    instance_id, texts = task.instance_id, {pair.name: pair.value for pair in fields if not pair.exact}
+    for field in task.fields:
+        if field.name in texts:
+            try:
+                refuse_ambiguous(field, texts[field.name])
+            except BadValue as problem:
+                raise InvalidInput(f"the field {problem}") from None
     engine.tasks.complete(task_id, outcome, variables(data, fields), actor=actor)
-    checking = any(task.id == task_id for task in engine.tasks.list(instance_id=instance_id))
+    checking = any(each.id == task_id for each in engine.tasks.list(instance_id=instance_id))
     done = (
         "The task closes once a worker has run its on_close handler." if checking else "Completed the task."
     )
@@ -114,6 +127,12 @@ def give_back(task_id: str, note: str, actor: str) -> None:
 def delegate(task_id: str, to: str, note: str, actor: str) -> None:
     """Give a task to another person, whoever holds it."""
     _assign(task_id, lambda engine: engine.tasks.delegate(task_id, to, actor=actor, note=note))
+
+
+def _need(field: Field) -> str:
+    if field.required_for:
+        return f"required for {', '.join(field.required_for)}"
+    return "required" if field.required else "optional"
 
 
 def _assign(task_id: str, command: Callable[[Engine], None]) -> None:

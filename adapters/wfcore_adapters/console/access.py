@@ -54,7 +54,7 @@ class Visitor:
     actor: str
     roles: Collection[str]
     operates: bool
-    """May signal, cancel, and steer timers, queues and dead letters."""
+    """May signal, cancel, reassign work, and steer timers, queues and dead letters."""
     oversees: bool
     """May look at everything."""
 
@@ -68,8 +68,17 @@ class Visitor:
         """The `roles` argument for the engine's lists."""
         return None if isinstance(self.roles, EveryRole) else self.roles
 
+    @property
+    def visible_roles(self) -> Collection[str] | None:
+        """Likewise, for all that they may look at."""
+        return None if self.oversees else self.role_filter
+
     def works_on(self, work: ReviewEntry | HumanTask) -> bool:
         return work.concerns(self.roles)
+
+    def reassigns(self, work: ReviewEntry | HumanTask) -> bool:
+        """Work whose role or holder is gone must not be stuck."""
+        return self.operates or self.works_on(work)
 
     def sees(self, work: ReviewEntry | HumanTask) -> bool:
         return self.oversees or self.works_on(work)

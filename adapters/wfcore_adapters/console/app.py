@@ -1,6 +1,6 @@
 """The WSGI app."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from urllib.parse import quote, urlencode, urlsplit
 
 from flask import Flask, Request, abort, g, redirect, render_template, request
@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException
 
 from wfcore_adapters.console import forms, protection, reports, values, wording
 from wfcore_adapters.console.access import Identity, User, Visitor
-from wfcore_adapters.console.pages import PAGES, common
+from wfcore_adapters.console.pages import PAGES, common, tasks
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.errors import ConfigurationError, InvalidInput, NotFound, StoreError
 
@@ -31,6 +31,7 @@ def create_app(
     login_url: str | None = None,
     logout_url: str | None = None,
     home_url: str | None = None,
+    people: Callable[[], Iterable[User]] | None = None,
     operator_role: str = "operator",
     viewer_role: str = "viewer",
     title: str = "Workflows",
@@ -41,6 +42,7 @@ def create_app(
     `login_url`, with the way back in `next`. Each page links to `logout_url` and `home_url`.
     People act on the entries and human tasks of their roles.
     `viewer_role` may look at everything, and `operator_role` may also signal, cancel and steer the engine.
+    `people` gives those to whom work can be passed.
     """
     if not callable(authenticate):
         raise ConfigurationError("authenticate must be a function from a request to a User or None")
@@ -51,11 +53,13 @@ def create_app(
     app.jinja_env.globals.update(
         console_title=title,
         csrf_token=protection.csrf_token,
+        name_of_case=common.case_name,
         same_page=common.same_page,
         typed=forms.typed,
         problem_with=forms.problem_with,
         owner_mark=protection.owner_mark,
         received_report=reports.received,
+        task_address=tasks.address_of,
         logout_url=logout_url,
         home_url=home_url,
         value_types=values.TYPES,
@@ -74,6 +78,7 @@ def create_app(
         if not user.roles:
             abort(403, "Your account has no role here. Ask whoever looks after this system for one.")
         g.engine, g.visitor = engine, Visitor.of(user, operator_role, viewer_role)
+        g.people = people
         if request.method == "POST":
             protection.refuse_forgery()
         return None
@@ -107,4 +112,6 @@ def _here() -> str:
 def _problem(status: int, reason: object, sign_in: str | None = None) -> ResponseReturnValue:
     heading = _HEADINGS.get(status, "Something went wrong")
     back = _here() if request.method == "POST" and request.url_rule and status != 404 else None
-    return render_template("problem.html", heading=heading, reason=reason, sign_in=sign_in, back=back), status
+    return render_template(
+        "problem.html", heading=heading, reason=reason, sign_in=sign_in, back=back, stranded=g.get("stranded")
+    ), status

@@ -14,14 +14,15 @@ from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import BadRequest
 
 from wfcore import Field
-from wfcore.review import ValuePath, corrected, value_at, with_correction
+from wfcore.review import ValuePath, corrected, path_named, refuse_ambiguous, value_at, with_correction
 from wfcore.values import BadValue, Value, Variables
 from wfcore.values.fields import field_type
 from wfcore.values.masking import MASK
+from wfcore_adapters.console.forms import SECRET, reading
 from wfcore_adapters.console.values import TYPES, Leaf
-from wfcore_adapters.console.wording import UNTYPABLE, escaped
+from wfcore_adapters.console.wording import UNTYPABLE, escaped, sentence
 
-_NAME = re.compile(r"set:(?P<digest>[0-9a-f]+):(?P<path>.+)")
+_NAME = re.compile(rf"(?:{SECRET})?set:(?P<digest>[0-9a-f]+):(?P<path>.+)")
 _LONGEST_TEXT = 5000
 _ESCAPE = re.compile(r"\\\\|\\u([0-9a-fA-F]{4})")
 
@@ -52,7 +53,7 @@ class ValueBox(NamedTuple):
     @property
     def name(self) -> str:
         steps = (str(step) if isinstance(step, int) else f"k{_bytes(step).hex()}" for step in self.leaf.path)
-        return f"set:{_digest(self.text)}:{'.'.join(steps)}"
+        return f"{SECRET if self.leaf.masked else ''}set:{_digest(self.text)}:{'.'.join(steps)}"
 
     def read(self, typed: str, current: Value) -> Value:
         if self.leaf.masked and MASK in typed:
@@ -81,6 +82,14 @@ def edits(form: MultiDict[str, str]) -> list[Edit]:
     return found
 
 
+def boxes(leaves: list[Leaf], form: MultiDict[str, str], shown: Variables) -> list[ValueBox]:
+    """For `leaves`, and before them for any other value that the form has corrected."""
+    listed = {leaf.path for leaf in leaves}
+    edited = ((edit.path, value_at(shown, edit.path)) for edit in edits(form) if edit.path not in listed)
+    others = [Leaf(path, value.unwrap()) for path, value in edited if is_successful(value)]
+    return [ValueBox(leaf) for leaf in (*others, *leaves)]
+
+
 def corrections(form: MultiDict[str, str], shown: Variables, clear: Variables) -> Variables:
     """The variables that the form changes, whole. `shown` are the masked ones. Raises `BadValue`."""
     changed: Variables = {}
@@ -91,29 +100,58 @@ def corrections(form: MultiDict[str, str], shown: Variables, clear: Variables) -
         box = ValueBox(Leaf(path, masked_value.unwrap()))
         if box.name != name:
             raise BadValue(f"the value of {box.leaf.label} has changed meanwhile; look at it again")
-        changed = with_correction(changed, clear, path, box.read(typed, current.unwrap()))
-    return changed | named_values(form, clear)
+        with reading(name):
+            changed = with_correction(changed, clear, path, box.read(typed, current.unwrap()))
+    return changed | named_corrections(form, clear | changed)
 
 
-def named_values(form: MultiDict[str, str], current: Variables) -> Variables:
-    """Rows of name, value and type. Without a type, a value gets that of the variable that it replaces."""
+def named_corrections(form: MultiDict[str, str], variables: Variables) -> Variables:
+    """The variables that rows of name, value and type change. Only a row with a type may add a value."""
+    changed: Variables = {}
+    for field, name, text, kind in _rows(form):
+        with reading(field):
+            path = path_named(_named(name), variables)
+            current, holder = value_at(variables, path), value_at(variables, path[:-1]).value_or(None)
+            if not is_successful(current) and not (kind in TYPES and type(holder) is dict):
+                advice = " To add it, choose its kind." if type(holder) is dict else ""
+                raise BadValue(sentence(current.failure()) + advice)
+            value = (
+                _value(name, text, kind)
+                if kind in TYPES
+                else corrected(f"the value of {name}", text, current.unwrap())
+            )
+            changed = with_correction(changed, variables, path, value)
+    return changed
+
+
+def named_values(form: MultiDict[str, str]) -> Variables:
+    """Rows of name, value and type, as new variables."""
     found: Variables = {}
-    for name, text, kind in _rows(form):
-        if not name:
-            raise BadValue("a value needs a name")
-        label = f"the value of {name}"
-        found[name] = (
-            Field(label, field_type(kind), required=True).convert(text)
-            if kind in TYPES
-            else corrected(label, text, current.get(name))
-        )
+    for field, name, text, kind in _rows(form):
+        with reading(field):
+            found[_named(name)] = _value(name, text, kind)
     return found
 
 
-def _rows(form: MultiDict[str, str]) -> Iterator[tuple[str, str, str]]:
-    for name, text, kind in zip(*map(form.getlist, ("name", "value", "type")), strict=False):
+def _named(name: str) -> str:
+    if not name:
+        raise BadValue("a value needs a name")
+    return name
+
+
+def _value(name: str, text: str, kind: str) -> Value:
+    field = Field(f"the value of {name}", field_type(kind) or "string", required=True, sensitive=True)
+    refuse_ambiguous(field, text)
+    return field.convert(text)
+
+
+def _rows(form: MultiDict[str, str]) -> Iterator[tuple[str, str, str, str]]:
+    """Each with the name by which the page marks it."""
+    for position, (name, text, kind) in enumerate(
+        zip(*map(form.getlist, ("name", "value", "type")), strict=False)
+    ):
         if name.strip() or text:
-            yield name.strip(), text, kind
+            yield f"row:{position}", name.strip(), text, kind
 
 
 def _bytes(text: str) -> bytes:

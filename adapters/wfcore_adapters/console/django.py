@@ -1,6 +1,6 @@
 """The console as a Django view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from io import BytesIO
 from typing import Any, TypedDict, Unpack
 
@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from werkzeug.wrappers import Response
 
-from wfcore_adapters.console.access import Identity
+from wfcore_adapters.console.access import Identity, User
 from wfcore_adapters.console.app import create_app
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.errors import ConfigurationError
@@ -22,6 +22,7 @@ class ConsoleOptions(TypedDict, total=False):
     login_url: str | None
     logout_url: str | None
     home_url: str | None
+    people: Callable[[], Iterable[User]] | None
     operator_role: str
     viewer_role: str
     title: str

@@ -1,5 +1,5 @@
 """The console's pages, by subject."""
 
-from wfcore_adapters.console.pages import entry, instances, overview, queue, tasks
+from wfcore_adapters.console.pages import disturbance, entry, instances, overview, queue, tasks
 
-PAGES = (queue.pages, entry.pages, tasks.pages, instances.pages, overview.pages)
+PAGES = (queue.pages, disturbance.pages, entry.pages, tasks.pages, instances.pages, overview.pages)

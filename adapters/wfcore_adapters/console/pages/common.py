@@ -1,17 +1,20 @@
 """What every page needs of the request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
-from flask import Response, abort, g, request, url_for
+from flask import Response, abort, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from wfcore import Record, Refused
+from wfcore.hosting import HumanTask
+from wfcore.review import ReviewEntry
 from wfcore.values import BadValue
 from wfcore_adapters.console import reports
 from wfcore_adapters.console.access import Visitor
 from wfcore_adapters.console.forms import written as written
 from wfcore_adapters.console.reports import Line
+from wfcore_adapters.engine.calls.instances import Instance
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.errors import InvalidInput
 
@@ -40,8 +43,15 @@ def asked(name: str) -> str | None:
 
 def same_page(after: str | None) -> str:
     """This list with its filters, from another place on."""
-    filters: dict[str, Any] = {name: asked(name) for name in ("view", "ref", "workflow", "status", "label")}
+    filters: dict[str, Any] = {
+        name: asked(name) for name in ("view", "search", "ref", "workflow", "status", "label")
+    }
     return url_for(request.endpoint or "", **(request.view_args or {}), **filters, after=after)
+
+
+def unless_emptied(page: Sized) -> ResponseReturnValue | None:
+    """A later page whose rows are all gone leads to the first, which may have many."""
+    return redirect(same_page(None)) if not page and asked("after") and request.method == "GET" else None
 
 
 def done(address: str, *report: str | Line) -> Response:
@@ -58,6 +68,10 @@ def carry_out(command: Callable[[], Response], page: Callable[[], str]) -> Respo
     except (Refused, InvalidInput, BadValue) as refusal:
         g.refusal = refusal
         return page(), 422 if isinstance(refusal, ValueError) else 409
+
+
+def case_name(work: ReviewEntry | HumanTask | Instance) -> str:
+    return work.ref or f"Run {getattr(work, 'instance_id', work.id)[-6:]}"
 
 
 def worth_showing(records: list[Record]) -> list[Record]:

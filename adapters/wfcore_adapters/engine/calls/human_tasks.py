@@ -3,11 +3,12 @@
 from collections.abc import Collection
 
 from wfcore import Assign, Complete
-from wfcore.hosting import HumanTask
+from wfcore.hosting import HumanTask, answer_being_checked
 from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Page, owner_of, send
 from wfcore_adapters.engine.repository.worklist import task_in
+from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name
 from wfcore_adapters.errors import NotFound
 from wfcore_adapters.stores.port import Connection
@@ -51,11 +52,20 @@ class HumanTasks(Calls):
         actor: str | None = None,
         connection: Connection | None = None,
     ) -> None:
-        """A task with an `on_close` handler stays open until a worker has run that."""
+        """A task with an `on_close` handler stays open, and `being_checked`, until a worker has run that."""
+
+        def work(commit: Commit) -> None:
+            send(commit, live := owner_of(commit, task_id, "human task"), event)
+            if answer := answer_being_checked(live.definition, live.state, effect_id):
+                worklist = commit.outbox.worklist
+                if task := worklist.tasks.get(task_id) or commit.repo.human_task(task_id):
+                    worklist.await_check(task, answer)
+
         effect_id = _effect_id(task_id)
         arguments.of_type(outcome, str | None, "outcome", "text")
         fields = arguments.variables(data, "data", self._runtime.limits)
-        self._tell(task_id, Complete(effect_id, outcome, fields, arguments.actor(actor)), connection)
+        event = Complete(effect_id, outcome, fields, arguments.actor(actor))
+        self._runtime.command(work, connection)
 
     def claim(self, task_id: str, *, actor: str, connection: Connection | None = None) -> None:
         """From now on only `actor` can complete it. Refused while someone else holds it."""
@@ -77,9 +87,6 @@ class HumanTasks(Calls):
     def _assign(self, task_id: str, event: Assign, connection: Connection | None) -> None:
         arguments.actor(arguments.text(event.actor, "actor"))
         arguments.text(event.note, "note")
-        self._tell(task_id, event, connection)
-
-    def _tell(self, task_id: str, event: Complete | Assign, connection: Connection | None) -> None:
         self._runtime.command(
             lambda commit: send(commit, owner_of(commit, task_id, "human task"), event), connection
         )

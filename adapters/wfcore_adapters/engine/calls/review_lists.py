@@ -8,7 +8,7 @@ from typing import TypedDict
 from attrs import frozen
 
 from wfcore.hosting import masked, needed_outputs, variables_at
-from wfcore.review import EntryStatus, EntryStatusName, ReviewEntry
+from wfcore.review import EntryStatus, EntryStatusName, ReviewEntry, loops_around, roles_in, without_lists
 from wfcore.values import Variables
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Page
@@ -82,15 +82,28 @@ class ReviewLists(Calls):
         return self._runtime.read(lambda commit: entry_of(commit, entry_id), connection)
 
     def variables(
-        self, entry_id: str, *, mask: bool = True, connection: Connection | None = None
+        self,
+        entry_id: str,
+        *,
+        mask: bool = True,
+        loop_lists: bool = True,
+        connection: Connection | None = None,
     ) -> Variables:
-        """What the entry's task sees, and so what a release can correct."""
+        """What the entry's task sees, and so what a release can correct.
+
+        Without `loop_lists`, it lacks the lists that the loops around the task have copied their items from.
+        """
 
         def read(commit: Commit) -> Variables:
             entry = entry_of(commit, entry_id)
             live = commit.one(entry.instance_id, Lock.NONE)
             found = {} if entry.left_behind else variables_at(live.definition, live.state, entry.effect_id)
-            return masked(live.definition, live.state, found) if mask else found
+            found = masked(live.definition, live.state, found) if mask else found
+            return (
+                found
+                if loop_lists
+                else without_lists(found, loops_around(live.definition, live.state, entry.effect_id))
+            )
 
         return self._runtime.read(read, connection)
 
@@ -115,6 +128,22 @@ class ReviewLists(Calls):
             "held": sum(count for (_, holder), count in groups.items() if actor and holder == actor),
         }
 
+    def count(self, disturbance: str, *, roles: Collection[str] | None = None) -> dict[EntryStatus, int]:
+        """The open cases of a disturbance, by status."""
+        name, roles = arguments.text(disturbance, "disturbance"), arguments.role_names(roles)
+        groups = self._runtime.query(lambda repo: repo.count_open_entries(roles, "status", disturbance=name))
+        return {EntryStatus(str(status)): count for (status,), count in groups.items()}
+
+    def roles(self) -> builtins.list[str]:
+        """Those that the newest definitions name."""
+        return self._runtime.read(known_roles, None)
+
+    def holders(self, *, roles: Collection[str] | None = None) -> builtins.list[str]:
+        """Those who hold an open entry of these roles."""
+        roles = arguments.role_names(roles)
+        groups = self._runtime.query(lambda repo: repo.count_open_entries(roles, "assignee", held=True))
+        return sorted(str(holder) for (holder,) in groups)
+
     def disturbances(
         self,
         *,
@@ -138,6 +167,15 @@ class ReviewLists(Calls):
         arguments.count(limit, "limit")
         roles = arguments.role_names(roles)
         return self._runtime.query(find, connection)
+
+
+def known_roles(commit: Commit) -> list[str]:
+    """A definition that cannot be read names none."""
+    repo, catalog = commit.repo, commit.shared.catalog
+    newest = (
+        catalog.version(repo, repo.newest_version(name) or "").value_or(None) for name in repo.workflows()
+    )
+    return roles_in(filter(None, newest))
 
 
 def entry_of(commit: Commit, entry_id: str) -> ReviewEntry:

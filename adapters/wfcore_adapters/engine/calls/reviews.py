@@ -12,7 +12,7 @@ from wfcore.review import ReviewEntry, commands, decide
 from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import owner_of
-from wfcore_adapters.engine.calls.review_lists import ReviewLists, entry_of
+from wfcore_adapters.engine.calls.review_lists import ReviewLists, entry_of, known_roles
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name, newest_definition
 from wfcore_adapters.errors import Incomplete, InvalidInput, NotFound
@@ -144,16 +144,19 @@ class Reviews(ReviewLists):
         note: str,
         *,
         actor: str,
+        revisions: Mapping[str, int] | None = None,
         connection: Connection | None = None,
     ) -> dict[str, ReviewEntry | WfcoreError]:
         """Settles unknown outcomes by what the target says of each entry. `note` says where that comes from.
 
-        True, or the task's outputs, confirms the entry. False has the task run again.
+        True, or the task's outputs, confirms the entry. False has the task run again. `revisions` are by entry.
         """
 
         def settle(commit: Commit, entry_id: str) -> ReviewEntry:
             owner_of(commit, entry_id, "review entry")
-            command = commands.settlement(entry_of(commit, entry_id), given[entry_id], actor, note)
+            command = commands.settlement(
+                entry_of(commit, entry_id), given[entry_id], actor, note, seen.get(entry_id)
+            )
             return _carry_out(commit, entry_id, unwrapped(command, Refused), False)
 
         given = arguments.variables(results, "results", self._runtime.limits)
@@ -161,6 +164,7 @@ class Reviews(ReviewLists):
             arguments.of_type(
                 result, bool | dict, f"the result of {entry_id:.80}", "true, false or the task's outputs"
             )
+        seen = arguments.of_type(revisions or {}, Mapping, "revisions", "a mapping")
         arguments.actor(actor or "")
         if not arguments.text(note, "note").strip():
             raise Incomplete("settling needs a note: say where the results come from")
@@ -253,6 +257,7 @@ def _carry_out(commit: Commit, entry_id: str, command: commands.Command, newest:
         commit.now,
         newest=target,
         handlers=commit.shared.signatures(),
+        roles=known_roles(commit) if isinstance(command, commands.Handover) and command.role else (),
     )
     decision = unwrapped(decided, Incomplete if decided == commands.completeness(command) else Refused)
     live.definition = target or live.definition

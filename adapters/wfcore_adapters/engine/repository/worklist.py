@@ -85,10 +85,18 @@ class WorklistQueries(Queries):
         return sorted({row for rows in found for row in rows}, key=_position_of)
 
     def count_open_entries(
-        self, roles: Collection[str] | None, *by: EntryColumn
+        self,
+        roles: Collection[str] | None,
+        *by: EntryColumn,
+        disturbance: str | None = None,
+        held: bool = False,
     ) -> Counter[tuple[Cell, ...]]:
         groups: Counter[tuple[Cell, ...]] = Counter()
-        counted = self._in(ENTRIES).count(_IS_OPEN, by=["owner", "deputy", *by])
+        # Closed entries have neither a disturbance nor an assignee.
+        where: Is[EntryColumn] = Is("assignee", ">", "") if held else _IS_OPEN
+        if disturbance is not None:
+            where = Is("disturbance", "=", disturbance if is_storable(disturbance) else "")
+        counted = self._in(ENTRIES).count(where, by=["owner", "deputy", *by])
         for (owner, deputy, *key), count in counted.items():
             if roles is None or not owner or owner in roles or deputy in roles:
                 groups[tuple(key)] += count
