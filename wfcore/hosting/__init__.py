@@ -13,6 +13,7 @@ from wfcore.hosting.correlation import (
     pairs,
     shown_key,
 )
+from wfcore.hosting.fencing import rejection
 from wfcore.hosting.history_text import aligned, printable, timeline
 from wfcore.hosting.recovery import (
     forsaken,
@@ -35,5 +36,6 @@ __all__ = [
     "child_outcome", "failure_in", "forsaken", "give_up", "has_deadline_by", "is_listening", "is_out",
     "is_wanted", "judge_change", "keep", "kind_of_ref", "label_of", "late_result", "leave_behind",
     "listener_for", "listening", "masked", "masker", "needed_outputs", "pairs", "printable", "progress",
-    "refs_meant", "shown_key", "stand_in", "timeline", "variables_at", "was_task_of", "without_data",
+    "refs_meant", "rejection", "shown_key", "stand_in", "timeline", "variables_at", "was_task_of",
+    "without_data",
 ]  # fmt: skip

@@ -17,9 +17,10 @@ from wfcore.effects import (
     InstanceFinished,
     StartWorkflow,
     UpdateReviewEntry,
+    is_transactional,
     task_label,
 )
-from wfcore.events import Begun, Event, Heartbeat, Wake
+from wfcore.events import Begun, Event, Heartbeat, Lost, Wake
 from wfcore.history import Kind, Record
 from wfcore.hosting import Worklist, timeline
 from wfcore.interpreter.step import Transition, step
@@ -183,6 +184,8 @@ class SimulatedHost:
             self._awaited.add(end.id)
             self._plan(0, action, succeeds(), False)
             self._plan(scripted.after, end, scripted, False)
+        elif is_transactional(action):
+            self._plan(*_cut_short(action, scripted), repeats)
         elif scripted.beats and isinstance(action, CallHandler):
             self._plan(0, action, scripted, repeats)
         elif scripted.after <= micros_in(action.timeout):
@@ -233,6 +236,13 @@ class SimulatedHost:
         while (entry := self._worklist.entries[entry_id]).due_at and entry.due_at <= self.now:
             self._worklist.escalate_if_due(entry, self.now if entry.overdue else entry.due_at)
         return entry
+
+
+def _cut_short(action: Action, scripted: Scripted) -> tuple[Micros, Action, Scripted]:
+    """A transactional handler is timed by its host, and has no heartbeats."""
+    if scripted.after > (timeout := micros_in(action.timeout)):
+        return timeout, action, Scripted(lambda action_id: Lost.timed_out(action_id, timeout), timeout)
+    return scripted.after, action, scripted._replace(beats=False)
 
 
 def require(result: Result[T, object]) -> T:

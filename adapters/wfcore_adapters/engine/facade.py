@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 from wfcore import DEFAULT_TIMER_RETRIES, Limits
 from wfcore.values.limits import DEFAULT_LIMITS
@@ -24,6 +24,7 @@ from wfcore_adapters.engine.runtime.shared import log
 from wfcore_adapters.engine.runtime.sources import Source, read_definitions
 from wfcore_adapters.engine.worker.loop import Worker
 from wfcore_adapters.engine.worker.performers import Performers, SendEmail, SendWebhook
+from wfcore_adapters.engine.worker.transactions import TransactionFactory
 from wfcore_adapters.errors import ConfigurationError, InvalidInput, StoreError
 from wfcore_adapters.forks import PerProcess
 from wfcore_adapters.performers.handlers.context import ContextFactory, Manager, context_factory
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     import asyncio
 
     from wfcore_adapters.engine.aio import AsyncEngine
+    from wfcore_adapters.stores.port import AnyConnection
 
 
 class Engine(EngineCalls):
@@ -66,6 +68,7 @@ class Engine(EngineCalls):
         client_cert: str | os.PathLike[str] | None = None,
         client_key: str | os.PathLike[str] | None = None,
         around_handler: ContextFactory | Manager | None = None,
+        transaction: TransactionFactory | None = None,
         limits: Limits = DEFAULT_LIMITS,
         webhook_performer: SendWebhook | None = None,
         mail_performer: SendEmail | None = None,
@@ -102,6 +105,7 @@ class Engine(EngineCalls):
             None if around_handler is None else context_factory(around_handler),
             options.performer(webhook_performer or self._webhooks, "webhook_performer"),
             options.performer(mail_performer or self._mail, "mail_performer"),
+            None if transaction is None else options.transaction(transaction),
         )
         self._idle_workers: PerProcess[list[Worker]] = PerProcess(list)
         super().__init__(runtime, performers)
@@ -110,12 +114,14 @@ class Engine(EngineCalls):
         given = option(handlers or {}, Mapping, "handlers", "a mapping of names to functions")
         performers.add({name: performers.handler_for(name, each) for name, each in given.items()})
         runtime.warnings = warnings_for(runtime, runtime.sources, unparsed=unparsed)
+        performers.transactions.check(runtime.sources)
 
     @cached_property
     def aio(self) -> "AsyncEngine":
         from wfcore_adapters.engine.aio import AsyncEngine
 
-        return AsyncEngine(self, self._work, self.close)
+        calls = cast("EngineCalls[AnyConnection]", self)  # Its bridge makes an async connection fit.
+        return AsyncEngine(calls, self._runtime.register, self._work, self.close)
 
     def run_due(self, max_steps: int | None = None, *, stop_event: threading.Event | None = None) -> int:
         """Does all that is due, or until `stop_event` is set, and awaits what it began. Returns how many actions."""

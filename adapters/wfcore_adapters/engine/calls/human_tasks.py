@@ -6,15 +6,14 @@ from wfcore import Assign, Complete
 from wfcore.hosting import HumanTask, answer_being_checked
 from wfcore.values.records import Named
 from wfcore_adapters.engine.calls import arguments
-from wfcore_adapters.engine.calls.base import Calls, Page, owner_of, send
+from wfcore_adapters.engine.calls.base import Calls, Connection, Page, owner_of, send
 from wfcore_adapters.engine.repository.worklist import task_in
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name
 from wfcore_adapters.errors import NotFound
-from wfcore_adapters.stores.port import Connection
 
 
-class HumanTasks(Calls):
+class HumanTasks(Calls[Connection]):
     def list(
         self,
         *,
