@@ -85,6 +85,7 @@ def list_pages(engine: Engine) -> dict[str, str]:
         "review queue: mine": "/?view=mine",
         "review queue: overdue": "/?view=overdue",
         "review queue: all roles": "/?view=all",
+        "review queue: a search": "/?search=7",
         "disturbances": "/disturbances",
         "the cases of the largest disturbance": f"/disturbances/{engine.reviews.disturbances(limit=1)[0].id}",
         "tasks": "/tasks",

@@ -26,7 +26,7 @@ def test_migrate_with_a_rewrite_and_an_accepted_skip_then_retire(cli):
 
 def test_set_and_start_at_keep_a_variables_type(cli):
     order = cli.start(cli.flow(WAIT + returning("n")), "--input", "n:=1")
-    assert "must be an integer" in cli.fails("set", order, "n=two")
+    assert "must be a decimal" in cli.fails("set", order, "n=two")
     cli("set", order, "n=2", "--note", "Counted again")
     assert cli.json("signal", order, "go")["result"] == 2
     assert cli.json("show", cli.json("start-at", order, "end", "--set", "n=3")["id"])["result"] == 3

@@ -33,6 +33,9 @@ def context_of(cli, entry):
         ("007", "001", "007"),
         ("007", None, "007"),
         (" 007", 1, 7),
+        ("4.25", 0, Decimal("4.25")),
+        ("1.250", Decimal("0.125"), Decimal("1.250")),
+        ("1.2500", Decimal(1), Decimal("1.2500")),
         ("2.50", Decimal(1), Decimal("2.50")),
         ("3", Decimal("1.5"), Decimal(3)),
         ("2.5", 1.5, 2.5),
@@ -46,7 +49,7 @@ def test_a_correction_keeps_type_and_digits(typed, current, value):
     assert repr(corrected("x", typed, current)) == repr(value)
 
 
-@pytest.mark.parametrize(("typed", "current"), [("1,5", Decimal(1)), ("1.5", 1), ("NaN", 1.5), ("{}", [])])
+@pytest.mark.parametrize(("typed", "current"), [("1,5", Decimal(1)), ("1,5", 1), ("NaN", 1.5), ("{}", [])])
 def test_a_correction_of_another_type_is_refused_without_showing_it(typed, current):
     with pytest.raises(BadValue, match=r"^x must be .*, like its present value$") as refusal:
         corrected("x", typed, current)
@@ -100,7 +103,7 @@ def test_confirm_and_discard(cli, entry):
     assert context_of(cli, entry)["booking"] == 7
     [remaining] = cli.json("review")
     results = cli.json("review", "discard", entry, remaining["id"], "--reason", "duplicate", status=1)
-    assert results[0] == {"id": entry, "refused": "the entry is closed (confirmed)"}
+    assert results[0] == {"id": entry, "refused": "the entry is closed (confirmed by user:test)"}
     assert results[1]["resolution"] == "discarded"
     assert cli.json("show", other)["status"] == "cancelled"
 

@@ -25,6 +25,14 @@ REFUND = b"""<workflow id="refund">
     <field name="comment"/>
   </task>
 </workflow>"""
+GRANT = b"""<workflow id="grant">
+  <task type="human" id="approval" role="fulfilment" outcomes="approve,reject" on_close="check_budget">
+    <title>Grant it?</title>
+    <field name="amount_granted" type="decimal" required_for="approve"/>
+    <field name="comment"/>
+    <field name="tan" sensitive="true"/>
+  </task>
+</workflow>"""
 USERS = {
     "ann": User("user:ann", ["fulfilment"]),
     "bob": ("user:bob", {"fulfilment"}),
@@ -42,6 +50,11 @@ def book(warehouse):
         raise Fail(f"There is no warehouse {warehouse}", code="404")
 
 
+def check_budget(data):
+    if data.get("amount_granted", 0) > 100:
+        raise Fail("That is over the budget")
+
+
 class Clock:
     ahead = timedelta()
 
@@ -55,7 +68,7 @@ class Forms(HTMLParser):
     def __init__(self, page):
         super().__init__()
         self.by_command, self.ids, self.fields, self.open = {}, {}, [], None
-        self.choosing = False
+        self.actions, self.choosing = {}, False
         self.feed(page)
         labels = re.findall(r'<label for="(.*?)">(.*?)</label>', page)
         self.names = {html.unescape(label): self.ids.get(target) for target, label in labels}
@@ -64,6 +77,7 @@ class Forms(HTMLParser):
         given = dict(attributes)
         if tag == "form":
             self.fields = []
+            self.actions[given.get("data-command")] = given.get("action")
         elif tag == "option" and self.choosing and (self.fields[-1][1] is None or "selected" in given):
             self.fields[-1][1] = given["value"]
         elif tag in ("input", "textarea", "select") and "name" in given:
@@ -100,7 +114,9 @@ class Person:
         data = {}
         for name, value in forms.by_command[command]:
             data.setdefault(name, []).append(value)
-        return self.client.post(page.request.path, data=data | fields, follow_redirects=True)
+        return self.client.post(
+            forms.actions[command] or page.request.full_path, data=data | fields, follow_redirects=True
+        )
 
     def post(self, address, **fields):
         """A form that no page has offered to this person, with a good token."""
@@ -114,8 +130,14 @@ def clock():
 
 
 @pytest.fixture
-def engine(sqlite_url, clock):
-    with Engine(sqlite_url, workflows=[ORDER, REFUND], handlers={"book": book}, clock=clock) as engine:
+def store_url(sqlite_url):
+    return sqlite_url
+
+
+@pytest.fixture
+def engine(store_url, clock):
+    handlers = {"book": book, "check_budget": check_budget}
+    with Engine(store_url, workflows=[ORDER, REFUND], handlers=handlers, clock=clock) as engine:
         yield engine
 
 
@@ -158,3 +180,10 @@ def failed(engine):
 def approval(engine):
     engine.start("refund", {"customer": "Studio Nord"}, ref="refund:1")
     return engine.tasks.list()[0]
+
+
+@pytest.fixture
+def grant(engine):
+    """A task whose answers a handler checks."""
+    engine.deploy(GRANT)
+    return engine.tasks.list(instance_id=engine.start("grant", ref="grant:1"))[0]

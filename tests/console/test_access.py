@@ -77,9 +77,11 @@ def test_lists_hold_nothing_of_other_roles(engine, person, failed, approval):
 def test_only_an_entrys_role_acts_on_it(engine, person, failed, name):
     entry = failed()
     for command in ("claim", "note", "request_correction", "handover", "release", "confirm", "discard"):
-        sent = person(name).post(f"/reviews/{entry.id}", command=command, revision=1, note="x", to="user:x")
+        sent = person(name).post(f"/reviews/{entry.id}", command=command, revision=1, note="x", to_me="")
         assert sent.status_code == 403
-    assert "do not have" in person(name).post("/disturbances/x", entry=f"1:{entry.id}").text
+    someone = person(name)
+    sent = someone.post("/disturbances/x", command="release", entry=f"1:{entry.id}")
+    assert "do not have" in someone.get(sent.location).text
     assert engine.reviews.get(entry.id) == entry
 
 
@@ -149,3 +151,10 @@ def test_pages_have_a_strict_policy_and_are_not_cached(person, name):
         "default-src 'none'; script-src 'self'; style-src 'self';"
     )
     assert headers["Cache-Control"] == "no-store"
+
+
+@pytest.mark.parametrize("roles", [[""], [" "], frozenset([""])])
+def test_an_empty_role_is_no_role(engine, roles):
+    app = create_app(engine, authenticate=lambda _: ("user:1", roles), logout_url="/out", home_url="/shop")
+    page = app.test_client().get("/")
+    assert (page.status_code, 'href="/out"' in page.text, 'href="/shop"' in page.text) == (403, True, True)

@@ -49,6 +49,8 @@ def test_a_task_is_claimed_taken_over_given_back_and_delegated(engine, opened, a
 def test_the_commands_need_the_tasks_role(engine, opened, olga, ann):
     address = opened("user:cem")
     for command in ("claim", "delegate"):
-        assert olga.post(address, command=command, to="user:olga").status_code == 403
+        assert olga.post(address, command=command, to_me="").status_code == 403
     assert ann.post(address, command="other").status_code == 400
     assert engine.tasks.list()[0].assignee is None
+    olga.send(olga.get(address), "delegate", to="user:bob")
+    assert engine.tasks.list()[0].assignee == "user:bob"

@@ -43,7 +43,7 @@ def test_date_fields_show_their_form_and_are_converted(engine, person):
     assert "A date, such as 2030-01-07" in page.text
     refused = lea.send(page, "complete", **{"field:day": "7.1.2030", "field:at": "2030-01-07T09:00"})
     assert all(
-        text in refused.text for text in ("day must be a date", "at must be a time", 'value="7.1.2030"')
+        text in refused.text for text in ("“Day” must be a date", "“At” must be a time", 'value="7.1.2030"')
     )
     lea.send(refused, "complete", **{"field:day": "2030-01-07", "field:at": "2030-01-07T09:00+01:00"})
     assert engine.instance(started).context["plan_data"] == {

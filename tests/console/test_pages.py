@@ -22,14 +22,14 @@ def test_a_task_refuses_a_bad_field_and_keeps_the_others(engine, person, approva
     lea = person("lea")
     typed = {"field:amount": "12,50", "field:urgent": "false", "field:comment": "Fine"}
     page = lea.send(lea.get(f"/tasks/{approval.id}"), "complete", outcome="approve", **typed)
-    assert (page.status_code, "amount must be a decimal" in page.text) == (409, True)
+    assert (page.status_code, "“Amount” must be a decimal" in page.text) == (422, True)
     lea.send(page, "complete", outcome="reject", **{"field:amount": "12.50"})
     context = engine.instance(approval.instance_id).context
     assert (context["approval_outcome"], context["approval_actor"]) == ("reject", "user:lea")
     assert (
         repr(context["approval_data"]) == "{'amount': Decimal('12.50'), 'urgent': False, 'comment': 'Fine'}"
     )
-    assert "Someone may have completed it" in lea.send(page, "complete", outcome="approve").text
+    assert "Completed with reject, by you" in lea.send(page, "complete", outcome="approve").text
 
 
 @pytest.mark.parametrize(

@@ -209,7 +209,7 @@ def test_each_case_of_a_group_is_judged_on_its_own(engine, ann, failed):
     engine.reviews.note(entries[1].id, "Not this one", actor="user:bob")
     page = ann.send(page, "release", entry=choices[:2], name="amount", value="3.00")
     assert "1 case released" in page.text
-    assert "order:1: The entry has changed meanwhile" in page.text
+    assert re.search(r"1 case not released. The entry has changed meanwhile.*>order:1<", page.text)
     assert [engine.reviews.get(entry.id).status for entry in entries] == ["released", "new", "new"]
     assert repr(context(engine, entries[0])["amount"]) == "Decimal('3.00')"
 

@@ -34,12 +34,13 @@ django.setup()
 engine = Engine(f"sqlite:///{sys.argv[1]}")
 view = console_view(engine, authenticate=lambda r: ("user:dj", ["fulfilment"]) if r.COOKIES.get("in") else None,
                     login_url="/login")
-urlpatterns = [re_path(r"^ops/(?P<path>.*)$", view)]
+urlpatterns = [re_path(r"^ops/(?P<path>.*)$", view), re_path(r"^(?P<shop>\\w+)/ops/(?P<path>.*)$", view)]
 
 client, address = Client(enforce_csrf_checks=True), f"/ops/reviews/{sys.argv[2]}"
 assert client.get("/ops/tasks").url == "/login?next=%2Fops%2Ftasks"
 assert client.get("/ops/static/console.css")["Content-Type"].startswith("text/css")
 client.cookies["in"] = "yes"
+assert 'href="/north/ops/tasks"' in client.get("/north/ops/").text
 token = re.search('name="csrf" value="(.*?)"', client.get(address).text)[1]
 assert client.cookies["wfcore_console_csrf"]["path"] == "/ops"
 assert client.post(address, {"command": "claim", "revision": 1}).status_code == 403

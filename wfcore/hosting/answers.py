@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from wfcore.definition import Definition
 from wfcore.effects import task_of
@@ -12,6 +12,7 @@ from wfcore.state import State, frame_of
 from wfcore.tasks.human import PersonTask
 from wfcore.tasks.waiting import waiting
 from wfcore.values import Variables
+from wfcore.values.masking import texts_in
 
 _TURNS = (Kind.COMPLETION, Kind.SUCCEEDED, Kind.FAILED, Kind.WITHDRAWN, Kind.NOTE)
 
@@ -29,15 +30,19 @@ def answer_being_checked(definition: Definition, state: State, effect_id: str) -
     frame = state.frames.get(frame_of(effect_id))
     if frame is None or waiting(frame).open != effect_id or not (closing := waiting(frame).closing):
         return None
-    task, hide = definition.tasks[frame.task], masker(definition, state, effect_id)
+    task = definition.tasks[frame.task]
     assert isinstance(task, PersonTask)
-    given = {
-        each.name: closing["data"].get(each.name)
-        for each in task.form_fields(definition)
-        if not each.sensitive
+    hidden = {each.name for each in task.form_fields(definition) if each.sensitive}
+    data = {
+        name: value for name, value in closing["data"].items() if name not in hidden and value is not None
     }
-    data = {name: hide.value(value) for name, value in given.items() if value is not None}
-    return Answer(closing["outcome"], data, closing["actor"])
+    # One sensitive field has made the instance remember the whole answer as secret.
+    plain = set(texts_in([data])) - set(texts_in([closing["data"].get(name) for name in hidden]))
+    secrets = tuple(text for text in state.former_secrets if text not in plain)
+    hide = masker(definition, evolve(state, former_secrets=secrets), effect_id)
+    return Answer(
+        closing["outcome"], {name: hide.value(value) for name, value in data.items()}, closing["actor"]
+    )
 
 
 def accepted_completion(records: Iterable[Record], task: str) -> Record | None:

@@ -97,6 +97,16 @@ def permission(entry: ReviewEntry, name: str, actor: str) -> Result[None, str]:
     return Success(None)
 
 
+def admission(entry: ReviewEntry, name: str, actor: str, revision: int | None) -> Result[None, str]:
+    """`permission`, for someone who saw the entry at `revision`."""
+    allowed = permission(entry, name, actor)
+    if is_successful(allowed) and revision not in (None, entry.revision):
+        last = entry.log[-1]
+        change = f"{last.action} by {last.actor}" if last.actor else last.action
+        return Failure(f"the entry has changed meanwhile ({change})")
+    return allowed
+
+
 def completeness(command: Command) -> Result[None, str]:
     """Whether the command says all that it must, whatever its entry."""
     if len(command.note) > _LONGEST_NOTE:

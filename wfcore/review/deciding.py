@@ -23,8 +23,8 @@ from wfcore.review.commands import (
     Note,
     ReleaseEntry,
     RequestCorrection,
+    admission,
     completeness,
-    permission,
 )
 from wfcore.review.corrections import steps_of
 from wfcore.review.entry import EntryStatus, LogLine, Resolution, ReviewEntry
@@ -59,8 +59,7 @@ def decide(
     `roles` are the known ones, by which a handover's spelling is checked.
     """
     for check in (
-        permission(entry, command.name, command.actor),
-        _currency(entry, command),
+        admission(entry, command.name, command.actor, command.revision),
         completeness(command),
         spelling(command.role if isinstance(command, Handover) else None, roles),
     ):
@@ -120,15 +119,6 @@ def decide(
         message = f"{command.name.replace('_', ' ').capitalize()}: {line.note}".removesuffix(": ")
         history = (Record(now, Kind.REVIEW, message, entry.task, None, command.actor),)
     return Success(Decision(entry, evolve(transition, history=(*history, *transition.history))))
-
-
-def _currency(entry: ReviewEntry, command: Command) -> Result[None, str]:
-    if command.revision not in (None, entry.revision):
-        last = entry.log[-1]
-        return Failure(
-            f"the entry has changed meanwhile ({last.action}{f' by {last.actor}' if last.actor else ''})"
-        )
-    return Success(None)
 
 
 def _aim(changed: Variables, variables: Variables, loops: list[Loop]) -> Result[None, str]:

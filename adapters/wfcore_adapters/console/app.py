@@ -113,5 +113,10 @@ def _problem(status: int, reason: object, sign_in: str | None = None) -> Respons
     heading = _HEADINGS.get(status, "Something went wrong")
     back = _here() if request.method == "POST" and request.url_rule and status != 404 else None
     return render_template(
-        "problem.html", heading=heading, reason=reason, sign_in=sign_in, back=back, stranded=g.get("stranded")
+        "problem.html",
+        heading=heading,
+        reason=reason,
+        sign_in=sign_in,
+        back=back,
+        stranded=g.get("stranded", ()),
     ), status

@@ -7,6 +7,7 @@ from functools import partial
 
 from flask import Blueprint, Response, abort, render_template, request
 from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import BadRequest
 
 from wfcore import Refused, WfcoreError
 from wfcore.problems import counted
@@ -87,8 +88,7 @@ def _command() -> Response:
             ]
             note = required("note", "say where the results come from")
             return _for_each(chosen, partial(_settle, note=note), "settled")
-        case _:
-            abort(400, "There is no such command.")
+    raise BadRequest("There is no such command.")
 
 
 def _release(entry: ReviewEntry, revision: int) -> None:

@@ -8,6 +8,8 @@ from attrs import evolve
 from flask import Blueprint, Response, abort, g, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from wfcore import Refused
+from wfcore.problems import unwrapped
 from wfcore.review import ReviewEntry, commands
 from wfcore.values import Variables
 from wfcore_adapters.console import corrections, values
@@ -104,6 +106,8 @@ def act(entry_id: str) -> ResponseReturnValue:
         return show(entry_id)
 
     def command() -> Response:
+        # What a colleague did matters more than any slip in the form.
+        unwrapped(commands.admission(entry, name, me.actor, seen), Refused)
         after = _prepared(name, entry)(entry_id, actor=me.actor, revision=seen)
         report = _REPORTS[name].format(case=case_name(after), holder=_holder(after))
         return done(

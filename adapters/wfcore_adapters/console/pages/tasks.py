@@ -5,8 +5,9 @@ from functools import partial
 from typing import Final
 
 from attrs import evolve
-from flask import Blueprint, Response, abort, render_template, request, url_for
+from flask import Blueprint, Response, render_template, request, url_for
 from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import BadRequest
 
 from wfcore import Field, Record, Refused
 from wfcore.hosting import HumanTask, accepted_completion, was_task_of
@@ -156,8 +157,7 @@ def _command(task_id: str, name: str) -> Response:
                 check_recipient(to, task)
             tasks.delegate(task.id, to, actor=actor, note=written("note"))
             return done(address_of(task), f"The task is now with {'you' if to == actor else to}.")
-        case _:
-            abort(400, "There is no such command.")
+    raise BadRequest("There is no such command.")
 
 
 def _complete(task: HumanTask) -> Response:
