@@ -17,7 +17,9 @@ PRICES = b"""<workflow id="prices"><review owner="fulfilment"/>
 </workflow>"""
 VERIFIED = b"""<workflow id="verified"><review owner="fulfilment"/>
   <task type="call" id="book" handler="book"><param name="warehouse">silent</param>
-    <verify test="false"><task type="call" id="look" handler="book"><param name="warehouse">nowhere</param></task></verify>
+    <verify test="false">
+      <task type="call" id="look" handler="book"><param name="warehouse">nowhere</param></task>
+    </verify>
   </task>
 </workflow>"""
 

@@ -111,7 +111,8 @@ def _here() -> str:
 
 def _problem(status: int, reason: object, sign_in: str | None = None) -> ResponseReturnValue:
     heading = _HEADINGS.get(status, "Something went wrong")
-    back = _here() if request.method == "POST" and request.url_rule and status != 404 else None
+    is_gone = status == 404 or "stranded" in g
+    back = _here() if request.method == "POST" and request.url_rule and not is_gone else None
     return render_template(
         "problem.html",
         heading=heading,

@@ -6,6 +6,7 @@ from wfcore.review import ReviewEntry
 from wfcore.values import Variables
 from wfcore.values.masking import MASK
 from wfcore_adapters.console.pages.common import engine
+from wfcore_adapters.console.values import excerpt
 
 
 class FormFacts(NamedTuple):
@@ -23,7 +24,8 @@ def form_facts(entry: ReviewEntry) -> FormFacts:
     """Raises `StoreError` for a dead letter's entry."""
     variables = engine().reviews.variables(entry.id, loop_lists=False)
     definition = engine().instance(entry.instance_id).definition
-    hidden = {name for name, value in variables.items() if isinstance(value, str) and MASK in value}
+    hidden = {name for name, value in variables.items() if value == MASK}
+    hidden |= {str(leaf.path[0]) for leaf in excerpt(variables).leaves if leaf.masked}
     task = definition.tasks.get(entry.task_id)
     return FormFacts(
         variables,
