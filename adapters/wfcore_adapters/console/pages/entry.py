@@ -132,7 +132,8 @@ def _prepared(name: str, entry: ReviewEntry) -> Callable[..., ReviewEntry]:
                 where=written("where"),
             )
         case "handover":
-            return partial(reviews.handover, **_recipients(entry), note=note)
+            to, role = _recipients(entry)
+            return partial(reviews.handover, to=to, role=role, note=note)
         case "release":
             return partial(
                 reviews.release,
@@ -147,15 +148,15 @@ def _prepared(name: str, entry: ReviewEntry) -> Callable[..., ReviewEntry]:
     return partial(reviews.discard, reason=required("note", "discarding needs a reason"))
 
 
-def _recipients(entry: ReviewEntry) -> dict[str, str | None]:
+def _recipients(entry: ReviewEntry) -> tuple[str | None, str | None]:
     if "to_me" in request.form:
-        return {"to": visitor().actor}
+        return visitor().actor, None
     to, role = written("to") or None, written("role") or None
     if role and role not in known_roles():
         raise WrongFields({"role": "choose one of the roles"})
     if to:
         check_recipient(to, evolve(entry, owner=role or entry.owner))
-    return {"to": to, "role": role}
+    return to, role
 
 
 def _holder(entry: ReviewEntry) -> str:

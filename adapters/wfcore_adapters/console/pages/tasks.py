@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Final
+from typing import Literal, TypeAlias, get_args
 
 from attrs import evolve
 from flask import Blueprint, Response, render_template, request, url_for
@@ -35,7 +35,8 @@ from wfcore_adapters.errors import NotFound
 pages = Blueprint("tasks", __name__, url_prefix="/tasks")
 
 _OTHER_ROLE = "This task belongs to a role that you do not have."
-_COMMANDS: Final = ("complete", "claim", "give_back", "delegate")
+_Command: TypeAlias = Literal["complete", "claim", "give_back", "delegate"]
+_COMMANDS: tuple[_Command, ...] = get_args(_Command)
 _FIELD = "field:"
 _RECORDS_SEARCHED = 1000
 
@@ -77,10 +78,7 @@ def show(task_id: str) -> tuple[str, int]:
 def _page(task: HumanTask) -> str:
     me = visitor()
     require(me.sees(task), _OTHER_ROLE)
-    allowed = _COMMANDS if me.works_on(task) else ("delegate",) if me.operates else ()
-    offered = [
-        name for name in allowed if task.allows(name, me.actor) and not (name == "claim" and task.assignee)
-    ]
+    offered = [name for name in _COMMANDS if _is_offered(task, name)]
     given = {name: Leaf((name,), value) for name, value in task.answer.data.items()} if task.answer else {}
     is_own = task.answer is not None and task.answer.actor == me.actor
     people = known_people([task.assignee]) if "delegate" in offered else []
@@ -94,6 +92,12 @@ def _page(task: HumanTask) -> str:
         offered=offered,
         stranded=[] if written("command") in offered else _typed(),
     )
+
+
+def _is_offered(task: HumanTask, command: _Command) -> bool:
+    me = visitor()
+    has_role = me.reassigns(task) if command == "delegate" else me.works_on(task)
+    return has_role and task.allows(command, me.actor) and not (command == "claim" and task.assignee)
 
 
 def _closed(task_id: str) -> tuple[str, int]:
