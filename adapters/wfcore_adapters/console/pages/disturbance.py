@@ -57,7 +57,7 @@ def _page(disturbance: str, found: Page[ReviewEntry]) -> str:
     if own:
         with suppress(StoreError):
             facts = form_facts(own[0])
-    counts = engine().reviews.count(disturbance, roles=me.visible_roles)
+    counts = engine().reviews.disturbance_counts(disturbance, roles=me.visible_roles)
     return render_template(
         "disturbance.html",
         entries=found,

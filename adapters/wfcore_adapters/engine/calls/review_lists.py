@@ -128,7 +128,9 @@ class ReviewLists(Calls[Connection]):
             "held": sum(count for (_, holder), count in groups.items() if actor and holder == actor),
         }
 
-    def count(self, disturbance: str, *, roles: Collection[str] | None = None) -> dict[EntryStatus, int]:
+    def disturbance_counts(
+        self, disturbance: str, *, roles: Collection[str] | None = None
+    ) -> dict[EntryStatus, int]:
         """The open cases of a disturbance, by status."""
         name, roles = arguments.text(disturbance, "disturbance"), arguments.role_names(roles)
         groups = self._runtime.query(lambda repo: repo.count_open_entries(roles, "status", disturbance=name))
