@@ -154,8 +154,8 @@ def test_only_an_awaited_signal_is_offered_and_taken(engine, olga, start):
         )
     )
     assert re.findall(r'<option value="(paid|shipped)"', page.text) == ["paid"]
-    wrong = olga.send(page, "signal", payload="heavy", type="decimal")
-    assert ('aria-invalid="true"' in wrong.text, 'value="heavy"' in wrong.text) == (True, True)
+    wrong = olga.send(page, "signal", payload="1.000", type="decimal")
+    assert ('aria-invalid="true"' in wrong.text, 'value="1.000"' in wrong.text) == (True, True)
     olga.send(page, "signal", payload='{"kg": 1.50}', type="object")
     assert repr(engine.instance("order:1037").context["payment_payload"]) == "{'kg': Decimal('1.50')}"
     assert "does not wait for the signal 'paid' now" in text(olga.send(page, "signal", once="another"))
@@ -240,13 +240,23 @@ def test_what_is_running_is_listed_with_its_progress(engine, clock, olga, start)
 
 
 def test_an_operator_sets_variables(engine, olga, start):
-    address = start('<input name="pin" sensitive="true"/>', PAID, price=Decimal("1.50"), pin="old-pin")
-    rows = {"name": ["price", "pin", ""], "value": ["4.25", "new-pin", ""], "type": ["", "", ""]}
+    address = start(
+        '<input name="pin" sensitive="true"/>',
+        PAID,
+        price=Decimal("1.50"),
+        to={"city": "Kiel"},
+        pin="old-pin",
+    )
+    rows = {"name": ["price", "pin", "to › city"], "value": ["4.25", "new-pin", "Ulm"], "type": ["", "", ""]}
     page = olga.send(olga.get(f"{address}/repair"), "set_variables", note=" ", **rows)
     assert (page.status_code, 'value="4.25"' in page.text, "-pin" in page.text) == (422, True, False)
     page = olga.send(page, "set_variables", note="Agreed by phone", **rows)
-    assert re.search("Set price, pin: Agreed by phone .* by user:olga", text(page, "timeline"))
-    assert engine.instance("order:1037").context == {"price": Decimal("4.25"), "pin": "new-pin"}
+    assert re.search("Set price, pin, to: Agreed by phone .* by user:olga", text(page, "timeline"))
+    assert engine.instance("order:1037").context == {
+        "price": Decimal("4.25"),
+        "pin": "new-pin",
+        "to": {"city": "Ulm"},
+    }
 
 
 def test_an_operator_starts_again_at_a_step_once(engine, olga, start):

@@ -9,6 +9,7 @@ from flask import Blueprint, Response, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from wfcore import Field, Kind, Record, Refused, Status, StatusName
+from wfcore.review import refuse_ambiguous
 from wfcore.values.fields import field_type
 from wfcore_adapters.console import values
 from wfcore_adapters.console.diagram import diagram
@@ -144,10 +145,10 @@ def _signal(instance_id: str) -> Line:
         raise Refused(
             f"this case does not wait for the signal {name!r:.80} now; its timeline says what has happened"
         )
+    content = Field("the content", field_type(written("type")) or "string")
     with reading("payload"):
-        payload = (
-            Field("the content", field_type(written("type")) or "string").convert(text) if text else None
-        )
+        refuse_ambiguous(content, text)
+        payload = content.convert(text) if text else None
     # The form's own id makes a double click one signal.
     engine().signal(instance_id, name, payload, id=written("once") or None, actor=visitor().actor)
     return Line(f"The signal {name} is sent.")
