@@ -122,6 +122,21 @@ def test_instances_are_found_and_read(engine):
     assert not find(engine, "call_unclaimed").processing
 
 
+def test_an_instance_is_found_by_what_people_type(engine):
+    for typed in ("chain", "#chain", "Case:chain"):
+        assert [each.ref for each in engine.instances(search=typed)] == ["case:chain"]
+
+
+def test_earlier_ends_are_in_the_last_day(engine):
+    ended = [each for each in engine.instances(limit=None) if each.status.finished]
+    assert sum(hour.ended for hour in engine.activity()) == len(ended) > 0
+
+
+def test_every_unfinished_instance_says_what_it_waits_for(engine):
+    for instance in engine.instances(limit=None):
+        assert bool(engine.standing(instance.id).steps) != instance.status.finished, instance.ref
+
+
 def test_history_is_read(engine):
     history = engine.history(find(engine, "retry").id)
     assert [(line.at, line.kind, line.task, line.actor, line.code) for line in history] == [

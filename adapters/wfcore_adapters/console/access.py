@@ -23,10 +23,12 @@ class EveryRole(frozenset[str]):
 def _role_names(roles: Collection[str]) -> Collection[str]:
     if isinstance(roles, str):  # As a collection, "lead" would be four roles of one letter each.
         raise ConfigurationError(f"roles must be a collection of names, such as [{roles!r}], not one text")
-    names = roles if isinstance(roles, frozenset) else frozenset(roles)
+    if isinstance(roles, EveryRole):
+        return roles
+    names = frozenset(roles)
     if not all(isinstance(name, str) for name in names):
         raise ConfigurationError(f"roles must be names, not {roles!r:.80}")
-    return names
+    return frozenset(filter(str.strip, names))  # `"".split(",")` gives one role without a name.
 
 
 @frozen
@@ -52,7 +54,7 @@ class Visitor:
     actor: str
     roles: Collection[str]
     operates: bool
-    """May signal, cancel, and steer timers, queues and dead letters."""
+    """May signal, cancel, reassign work, and steer timers, queues and dead letters."""
     oversees: bool
     """May look at everything."""
 
@@ -66,8 +68,17 @@ class Visitor:
         """The `roles` argument for the engine's lists."""
         return None if isinstance(self.roles, EveryRole) else self.roles
 
+    @property
+    def visible_roles(self) -> Collection[str] | None:
+        """Likewise, for all that they may look at."""
+        return None if self.oversees else self.role_filter
+
     def works_on(self, work: ReviewEntry | HumanTask) -> bool:
         return work.concerns(self.roles)
+
+    def reassigns(self, work: ReviewEntry | HumanTask) -> bool:
+        """Work whose role or holder is gone must not be stuck."""
+        return self.operates or self.works_on(work)
 
     def sees(self, work: ReviewEntry | HumanTask) -> bool:
         return self.oversees or self.works_on(work)
