@@ -82,6 +82,7 @@ def test_human_tasks(cli):
     assert "limit  decimal  required" in cli("tasks", "show", task["id"]).stdout
     assert "approve" in cli.fails("tasks", "complete", task["id"], "aprove", "--field", "limit=1")
     assert "limit" in cli.fails("tasks", "complete", task["id"], "approve")
+    assert "two ways" in cli.fails("tasks", "complete", task["id"], "approve", "--field", "limit=1.000")
     done = cli.json("tasks", "complete", task["id"], "approve", "--field", "limit=9.90", "--actor", "user:3")
     assert done["context"] == {
         "approval_outcome": "approve",
