@@ -14,6 +14,16 @@ from wfcore.hosting.correlation import (
     shown_key,
 )
 from wfcore.hosting.fencing import rejection
+from wfcore.hosting.health import (
+    Concern,
+    Health,
+    LateWork,
+    QueueFacts,
+    Symptoms,
+    TimerFacts,
+    judge_health,
+    usual_patience,
+)
 from wfcore.hosting.history_text import aligned, printable, timeline
 from wfcore.hosting.recovery import (
     forsaken,
@@ -26,16 +36,18 @@ from wfcore.hosting.recovery import (
     without_data,
 )
 from wfcore.hosting.refs import kind_of_ref, refs_meant
+from wfcore.hosting.standing import LiveStep, QueuePlace, Standing, standing_of
 from wfcore.hosting.worklist import CHILD_ENDED, NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
 from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, progress, variables_at
 from wfcore.migration import judge_change, needed_outputs
 
 __all__ = [
-    "CHILD_ENDED", "DEFAULT_KEEP", "NOTICE_KINDS", "Answer", "HumanTask", "Listener", "Notice", "NoticeKind",
-    "Publication", "Worklist", "accepted_completion", "aligned", "answer_being_checked", "child_never_started",
-    "child_outcome", "failure_in", "forsaken", "give_up", "has_deadline_by", "is_listening", "is_out",
-    "is_wanted", "judge_change", "keep", "kind_of_ref", "label_of", "late_result", "leave_behind",
-    "listener_for", "listening", "masked", "masker", "needed_outputs", "pairs", "printable", "progress",
-    "refs_meant", "rejection", "shown_key", "stand_in", "timeline", "variables_at", "was_task_of",
-    "without_data",
+    "CHILD_ENDED", "DEFAULT_KEEP", "NOTICE_KINDS", "Answer", "Concern", "Health", "HumanTask", "LateWork",
+    "Listener", "LiveStep", "Notice", "NoticeKind", "Publication", "QueueFacts", "QueuePlace", "Standing",
+    "Symptoms", "TimerFacts", "Worklist", "accepted_completion", "aligned", "answer_being_checked",
+    "child_never_started", "child_outcome", "failure_in", "forsaken", "give_up", "has_deadline_by",
+    "is_listening", "is_out", "is_wanted", "judge_change", "judge_health", "keep", "kind_of_ref", "label_of",
+    "late_result", "leave_behind", "listener_for", "listening", "masked", "masker", "needed_outputs", "pairs",
+    "printable", "progress", "refs_meant", "rejection", "shown_key", "stand_in", "standing_of", "timeline",
+    "usual_patience", "variables_at", "was_task_of", "without_data",
 ]  # fmt: skip

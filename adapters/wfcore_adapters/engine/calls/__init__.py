@@ -3,6 +3,7 @@
 from wfcore_adapters.engine.calls.base import Connection
 from wfcore_adapters.engine.calls.commands import Commands
 from wfcore_adapters.engine.calls.dead_letters import DeadLetters
+from wfcore_adapters.engine.calls.health import Monitoring
 from wfcore_adapters.engine.calls.human_tasks import HumanTasks
 from wfcore_adapters.engine.calls.instances import InstanceLookups
 from wfcore_adapters.engine.calls.messages import Messages
@@ -27,6 +28,7 @@ class EngineCalls(
     Upkeep[Connection],
     Repairs[Connection],
     Installation[Connection],
+    Monitoring[Connection],
 ):
     def __init__(self, runtime: Runtime, performers: Performers) -> None:
         super().__init__(runtime, performers)
