@@ -12,7 +12,6 @@ from wfcore.review import ReviewEntry
 from wfcore.values import BadValue
 from wfcore_adapters.console import reports
 from wfcore_adapters.console.access import Visitor
-from wfcore_adapters.console.forms import written as written
 from wfcore_adapters.console.reports import Line
 from wfcore_adapters.engine.calls.instances import Instance
 from wfcore_adapters.engine.facade import Engine

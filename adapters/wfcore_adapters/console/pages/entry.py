@@ -13,7 +13,7 @@ from wfcore.problems import unwrapped
 from wfcore.review import ReviewEntry, commands
 from wfcore.values import Variables
 from wfcore_adapters.console import corrections, values
-from wfcore_adapters.console.forms import WrongFields, kept, required
+from wfcore_adapters.console.forms import WrongFields, kept, required, written
 from wfcore_adapters.console.pages.colleagues import check_recipient, known_people, known_roles
 from wfcore_adapters.console.pages.common import (
     carry_out,
@@ -23,7 +23,6 @@ from wfcore_adapters.console.pages.common import (
     require,
     visitor,
     worth_showing,
-    written,
 )
 from wfcore_adapters.console.pages.form_facts import UNREADABLE, form_facts
 from wfcore_adapters.console.wording import words

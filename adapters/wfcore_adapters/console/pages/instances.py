@@ -12,7 +12,7 @@ from wfcore import Field, Kind, Record, Refused, Status, StatusName
 from wfcore.values.fields import field_type
 from wfcore_adapters.console import values
 from wfcore_adapters.console.diagram import diagram
-from wfcore_adapters.console.forms import reading, required
+from wfcore_adapters.console.forms import reading, required, written
 from wfcore_adapters.console.pages.common import (
     PAGE_SIZE,
     asked,
@@ -22,7 +22,6 @@ from wfcore_adapters.console.pages.common import (
     require,
     visitor,
     worth_showing,
-    written,
 )
 from wfcore_adapters.console.reports import Line
 from wfcore_adapters.engine.calls.instances import Instance

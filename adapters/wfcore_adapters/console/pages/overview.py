@@ -8,6 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from wfcore import Status
 from wfcore_adapters.console import values
+from wfcore_adapters.console.forms import written
 from wfcore_adapters.console.pages.common import (
     PAGE_SIZE,
     asked,
@@ -16,7 +17,6 @@ from wfcore_adapters.console.pages.common import (
     engine,
     require,
     visitor,
-    written,
 )
 from wfcore_adapters.console.reports import Line
 from wfcore_adapters.console.wording import words

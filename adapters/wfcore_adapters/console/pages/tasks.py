@@ -13,7 +13,7 @@ from wfcore import Field, Record, Refused
 from wfcore.hosting import HumanTask, accepted_completion, was_task_of
 from wfcore.review import instance_of, refuse_ambiguous
 from wfcore.values import BadValue, Variables
-from wfcore_adapters.console.forms import SECRET, WrongFields, kept, required
+from wfcore_adapters.console.forms import SECRET, WrongFields, kept, required, written
 from wfcore_adapters.console.pages.colleagues import check_recipient, known_people
 from wfcore_adapters.console.pages.common import (
     PAGE_SIZE,
@@ -25,7 +25,6 @@ from wfcore_adapters.console.pages.common import (
     require,
     unless_emptied,
     visitor,
-    written,
 )
 from wfcore_adapters.console.values import Leaf
 from wfcore_adapters.console.wording import words
