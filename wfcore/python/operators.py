@@ -70,9 +70,7 @@ def calculate(body: FunctionBody, node: ast.AST, operator: ast.operator, left: T
                 node, f"a workflow has no {symbol} for {shapes.name_of(one)} and {shapes.name_of(other)}"
             )
     shape = shapes.joined(*filter(None, results))
-    if (
-        symbol == "**" and TypeForm(int) in shape and not right.code.isdecimal()
-    ):  # The exponent may be negative.
+    if symbol == "**" and TypeForm(int) in shape and not right.code.isdecimal():  # The exponent may be negative.
         shape |= shapes.of(float)
     return binary(left, symbol, right, shape)
 
