@@ -14,8 +14,10 @@ from wfcore.values.records import Named
 from wfcore.values.times import Duration
 from wfcore_adapters.engine.bridge import hand_over, join, on_own_thread
 from wfcore_adapters.engine.calls import EngineCalls
+from wfcore_adapters.engine.calls.base import Calls
 from wfcore_adapters.engine.calls.commands import StartOptions
 from wfcore_adapters.engine.calls.results import ResultWait
+from wfcore_adapters.engine.runtime.joining import refuse_in_ambient_transaction
 from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
 from wfcore_adapters.stores.port import AnyConnection
 from wfcore_adapters.stores.sql.hosts import is_async
@@ -25,6 +27,9 @@ T = TypeVar("T")
 
 
 def _awaitable(call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    owner = getattr(call, "__self__", None)
+    ambient = owner._runtime.ambient if isinstance(owner, Calls) else None
+
     @wraps(call)
     async def awaiting(*args: P.args, **kwargs: P.kwargs) -> T:
         connection = kwargs.get("connection")
@@ -33,6 +38,8 @@ def _awaitable(call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
         # A plain connection belongs to its thread; on another, Django's would even be a different one.
         if connection is not None:
             return call(*args, **kwargs)
+        if ambient:
+            return await ambient.on_its_thread(partial(call, *args, **kwargs))
         return await asyncio.to_thread(call, *args, **kwargs)
 
     return awaiting
@@ -170,6 +177,7 @@ class AsyncEngine:
         self, instance_id: str, *, timeout: Duration | None = None, connection: object = None
     ) -> Any:
         """It takes no thread while it waits."""
+        await self._refuse_in_ambient_transaction()
         waiting = ResultWait(self._runtime, instance_id, timeout, connection)
         if self._runtime.instead_of_waiting:
             await self.run_due()
@@ -186,6 +194,10 @@ class AsyncEngine:
         if isinstance(found, State) and not found.status.finished:
             return await asyncio.to_thread(waiting.conclude, found)
         return waiting.conclude(found)
+
+    async def _refuse_in_ambient_transaction(self) -> None:
+        if ambient := self._runtime.ambient:
+            await ambient.on_its_thread(partial(refuse_in_ambient_transaction, self._runtime))
 
     async def __aenter__(self) -> Self:
         return self
@@ -234,6 +246,7 @@ class AsyncEngine:
                 watching.cancel()
 
     async def _run(self, stop: threading.Event, forever: bool, max_steps: int | None) -> int:
+        await self._refuse_in_ambient_transaction()
         loop = asyncio.get_running_loop()
         # A thread of its own: on the loop's few, a worker would take one from the host for good.
         working = on_own_thread(partial(self._work, stop, forever, max_steps, loop), "wfcore-worker")

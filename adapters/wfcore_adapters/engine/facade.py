@@ -18,6 +18,7 @@ from wfcore_adapters.engine.calls.arguments import option
 from wfcore_adapters.engine.options import Meters, Queue, QueueOptions, Tracers
 from wfcore_adapters.engine.runtime.catalog import Catalog
 from wfcore_adapters.engine.runtime.checks import warnings_for
+from wfcore_adapters.engine.runtime.joining import refuse_in_ambient_transaction
 from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.runtime.secrets import KnownSecrets
 from wfcore_adapters.engine.runtime.shared import log
@@ -154,6 +155,7 @@ class Engine(EngineCalls):
         most = math.inf if max_steps is None else arguments.whole_number(max_steps, "max_steps", 0)
         if stop is not None and not hasattr(stop, "is_set"):
             raise InvalidInput(f"stop_event must be a threading.Event, not {type(stop).__name__}")
+        refuse_in_ambient_transaction(self._runtime)
         self._runtime.find_telemetry()
         if forever:
             self._warn_of_misfits()

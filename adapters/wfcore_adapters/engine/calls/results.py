@@ -15,7 +15,7 @@ from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository.base import is_storable
 from wfcore_adapters.engine.runtime.commit import Commit, no_instance
-from wfcore_adapters.engine.runtime.joining import HANDLERS_TRANSACTION
+from wfcore_adapters.engine.runtime.joining import HANDLERS_TRANSACTION, refuse_in_ambient_transaction
 from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
 from wfcore_adapters.engine.runtime.waiters import Tell, is_at_rest
 from wfcore_adapters.errors import (
@@ -63,6 +63,7 @@ class ResultWait:
     def __init__(self, runtime: Runtime, name: str, timeout: Duration | None, connection: object) -> None:
         if connection is not None or HANDLERS_TRANSACTION.get():
             raise Refused(_IN_A_TRANSACTION)
+        refuse_in_ambient_transaction(runtime)
         length = None if timeout is None else arguments.duration(timeout, "timeout")
         self.seconds = None if length is None else min(length / SECOND, threading.TIMEOUT_MAX)
         self._runtime = runtime

@@ -16,7 +16,7 @@ from wfcore_adapters.engine.repository.controls import DAMAGED_QUEUE
 from wfcore_adapters.engine.runtime.catalog import adopt, needs_adopting
 from wfcore_adapters.engine.runtime.checks import children_of, warnings_for
 from wfcore_adapters.engine.runtime.commit import Commit
-from wfcore_adapters.engine.runtime.joining import joined
+from wfcore_adapters.engine.runtime.joining import Ambient, joined
 from wfcore_adapters.engine.runtime.shared import Shared, log
 from wfcore_adapters.engine.runtime.waiters import Waiters, is_at_rest
 from wfcore_adapters.errors import StoreError, Unprocessable
@@ -66,6 +66,7 @@ class Runtime(Shared):
     warnings: list[str] | None = None
     """About those. None while there are handlers that they have not been checked against."""
     in_use: bool = False
+    ambient: Ambient | None = None
     instead_of_waiting: Callable[[], object] | None = None
     waiters: PerProcess[Waiters] = Factory(lambda: PerProcess(Waiters))
 
