@@ -1,0 +1,1 @@
+"""It has none, but Django tells only apps with this module that `migrate` has run."""
