@@ -51,6 +51,11 @@ def console_view(
             response.url = answer.location
         return response
 
+    return left_alone(view)
+
+
+def left_alone(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Without Django's CSRF check and `ATOMIC_REQUESTS`."""
     exempt = csrf_exempt(view)  # The console checks a token of its own.
     # The engine commits by itself. On SQLite it would wait for a transaction that Django holds around the view.
     for database in settings.DATABASES:
