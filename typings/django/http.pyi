@@ -1,10 +1,12 @@
 from http.cookies import SimpleCookie
+from typing import Any
 
 class HttpRequest:
     META: dict[str, object]
     body: bytes
     path: str
     scheme: str | None
+    user: Any
 
 class HttpResponse:
     cookies: SimpleCookie

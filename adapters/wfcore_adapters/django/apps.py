@@ -22,7 +22,7 @@ class WfcoreConfig(AppConfig):
     def ready(self) -> None:
         checks.register(check_workflows, "wfcore")
         post_migrate.connect(_make_tables, sender=self)
-        if (alias := database_alias()) in connections:  # Or else the check says so.
+        if (alias := database_alias()) in connections.settings:  # Or else the check says so.
             _prepare_for_tests(connections[alias])
 
 
@@ -41,8 +41,17 @@ def _prepare_for_tests(connection: Any) -> None:
         file = Path(database["NAME"])
         database["TEST"]["NAME"] = str(file.with_name(f"test_{file.name}"))
 
-    def close_and_destroy(*args: object, **kwargs: object) -> None:
+    def close_and_destroy(*args: object, suffix: str | None = None, **kwargs: object) -> None:
         STORE.close()  # PostgreSQL drops no database that is in use, and Django sends no signal beforehand.
-        destroy(*args, **kwargs)
+        destroy(*args, suffix=suffix, **kwargs)
+        if connection.vendor == "sqlite" and suffix:
+            _remove_log(connection.creation.get_test_db_clone_settings(suffix)["NAME"])
 
     connection.creation.destroy_test_db = close_and_destroy
+
+
+def _remove_log(clone: str) -> None:
+    """The processes of `test --parallel` end without closing, and the next run's clone would take their log up."""
+    if not Path(clone).exists():
+        for ending in ("-wal", "-shm"):
+            Path(clone + ending).unlink(missing_ok=True)

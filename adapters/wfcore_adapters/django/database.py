@@ -97,7 +97,9 @@ def _url_of(connection: Any) -> str:
         for name, value in connection.get_connection_params().items()
         if isinstance(value, str | int | os.PathLike) and name != "prepare_threshold"
     }
-    if role := database["OPTIONS"].get("assume_role"):  # The engine's tables get the same owner as the others.
+    if role := database["OPTIONS"].get(
+        "assume_role"
+    ):  # The engine's tables get the same owner as the others.
         escaped = role.replace("\\", "\\\\").replace(" ", "\\ ")
         for_libpq["options"] = f"{for_libpq.get('options', '')} -c role={escaped}"
     return f"postgresql://?{urlencode(for_libpq, quote_via=quote)}"

@@ -1,7 +1,13 @@
 """Django closes its connections after a request. Around a handler, this does."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 from typing import Any, cast
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -44,7 +50,7 @@ def _around_plain(inner: ContextFactory) -> Iterator[None]:
 @asynccontextmanager
 async def _around_async(inner: ContextFactory) -> AsyncIterator[None]:
     # Like a request under ASGI, it gets a thread of its own for the ORM.
-    async with ThreadSensitiveContext(), AsyncExitStack() as stack:  # type: ignore[no-untyped-call]
+    async with ThreadSensitiveContext(), AsyncExitStack() as stack:
         stack.push_async_callback(sync_to_async(connections.close_all))
         if isinstance(manager := inner(), AbstractAsyncContextManager):
             await stack.enter_async_context(manager)

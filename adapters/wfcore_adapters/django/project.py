@@ -17,14 +17,23 @@ from wfcore_adapters.forks import PerProcess
 from wfcore_adapters.performers.handlers.context import context_factory
 
 _KEYWORDS = inspect.signature(Engine).parameters.keys() - {"store", "transaction"}
-_IMPORTED = {"around_handler", "clock", "webhook_performer", "mail_performer", "tracer_provider", "meter_provider"}
+_IMPORTED = {
+    "around_handler",
+    "clock",
+    "webhook_performer",
+    "mail_performer",
+    "tracer_provider",
+    "meter_provider",
+}
 _MAKING = PerProcess(threading.RLock)
 
 
 class ProjectEngine(Engine):
     def __init__(self) -> None:
         given = section(known=sorted(_KEYWORDS | {"database", "console"}))
-        keywords = {key: imported(given[key]) if key in _IMPORTED else given[key] for key in _KEYWORDS & given.keys()}
+        keywords = {
+            key: imported(given[key]) if key in _IMPORTED else given[key] for key in _KEYWORDS & given.keys()
+        }
         handlers = {name: imported(each) for name, each in section("handlers").items()}
         (found, steps), atomic = discover(), Atomic()
         further = keywords.get("workflows", [])
@@ -46,7 +55,7 @@ class ProjectEngine(Engine):
         """One that no Python workflow calls serves XML, or the instances of an older version."""
         if (known := self._performers.handlers.get(name)) is None:
             self.handler(name)(step)
-        elif known.function is not step:
+        elif inspect.unwrap(known.function) is not inspect.unwrap(step):
             raise ConfigurationError(
                 f"two functions are both the step `{name}`, in {known.function.__module__} and in "
                 f"{step.__module__}; give one of them another name="

@@ -21,4 +21,4 @@ class WorkflowTestCase(TransactionTestCase):
 def _empty(transaction: Transaction) -> None:
     for table in TABLES:
         keys = [tuple(getattr(row, column) for column in table.key) for row in transaction.find(table)]
-        transaction.write([Delete(table, keys)])
+        transaction.write([Delete(table, table.key, keys)])

@@ -15,7 +15,9 @@ class Command(BaseCommand):
     requires_system_checks = ()  # The engine checks its workflows itself.
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("args", nargs=REMAINDER, metavar="command", help="With its arguments and options.")
+        parser.add_argument(
+            "args", nargs=REMAINDER, metavar="command", help="With its arguments and options."
+        )
 
     def handle(self, *args: str, **_: Any) -> None:
         try:

@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def re_path(route: str, view: Callable[..., object], *, name: str) -> object: ...
