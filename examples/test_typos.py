@@ -16,8 +16,11 @@ EXPRESSION = re.compile(r'\{\{(.*?)\}\}|\b(?:test|when|items|collect|until)="([^
 NAME = re.compile(r"(?<!_response\.)\b(?!is\b|defined\b|default\b)[a-z_]+\b")
 
 
+def settle(refund_id: int, decision: str) -> None:
+    """As in the Flask app, which cannot be loaded without its settings."""
+
+
 def handlers_of(workflow):
-    """Those of the web applications come last and return nothing, so no name depends on them."""
     match workflow.parent.name:
         case "shop_order":
             return runpy.run_path(HERE / "shop_order/shop.py")["Shop"]().handlers()
@@ -28,6 +31,8 @@ def handlers_of(workflow):
             return {"request_payment": provider.request_payment}
         case "material_requests":
             return runpy.run_path(HERE / "material_requests/materials.py")["Requests"]({}).handlers()
+        case "flask_app":
+            return {"settle": settle}
     return {}
 
 

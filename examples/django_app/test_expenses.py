@@ -11,4 +11,4 @@ def test_the_django_app(tmp_path):
     environment = os.environ | {"EXPENSES_SECRET_KEY": "only for tests"}
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
     assert run.returncode == 0, run.stderr
-    assert "Ran 3 tests" in run.stderr
+    assert "Ran 6 tests" in run.stderr

@@ -9,4 +9,10 @@
     <param name="refund_id">{{ refund_id }}</param>
     <param name="decision">{{ approval_outcome }}</param>
   </task>
+  <on_cancel>
+    <task type="call" id="withdraw" handler="settle" idempotent="true">
+      <param name="refund_id">{{ refund_id }}</param>
+      <param name="decision">cancelled</param>
+    </task>
+  </on_cancel>
 </workflow>

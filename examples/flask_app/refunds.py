@@ -1,6 +1,7 @@
 """A Flask app on sqlite3, whose refunds are decided in the console."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -17,6 +18,8 @@ from wfcore_adapters import Engine, InvalidInput, console
 DATABASE = Path(os.environ.get("REFUNDS_DB", "refunds.db")).absolute()
 LOGIN_FORM = """<form method="post"><label>Name <input name="name"></label>
 <label>Password <input name="password" type="password"></label> <button>Sign in</button></form>"""
+# Browsers take //host and /\host for another site, and skip tabs and line breaks.
+LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 app = Flask(__name__)
 app.config.update(SECRET_KEY=os.environ["REFUNDS_SECRET_KEY"], SESSION_COOKIE_SAMESITE="Lax")
@@ -38,6 +41,12 @@ engine = Engine(
 )
 
 
+@app.get("/")
+def home() -> ResponseReturnValue:
+    with transaction() as db:
+        return dict(db.execute("SELECT coalesce(decision, 'open'), count(*) FROM refunds GROUP BY 1"))
+
+
 @app.post("/refunds")
 def ask_for_refund() -> ResponseReturnValue:
     reason = request.form.get("reason")
@@ -56,25 +65,40 @@ def ask_for_refund() -> ResponseReturnValue:
 def login() -> ResponseReturnValue:
     if request.method == "GET":
         return LOGIN_FORM
-    with transaction() as db:
-        user = db.execute(
-            "SELECT password, role FROM users WHERE name = ?", (request.form["name"],)
-        ).fetchone()
-    if not user or not check_password_hash(user[0], request.form["password"]):
+    name, password = request.form["name"], request.form["password"]
+    user = user_named(name)
+    if not (user and password and check_password_hash(user["password"], password)):
         abort(401)
-    session.update(name=request.form["name"], role=user[1])
-    return redirect("/ops/")
+    session["name"] = name
+    back = request.args.get("next", "")
+    return redirect(back if LOCAL_PATH.fullmatch(back) else "/ops/")
+
+
+@app.route("/logout", methods=["GET", "POST"])
+def logout() -> ResponseReturnValue:
+    if request.method == "GET":
+        return '<form method="post"><button>Sign out</button></form>'
+    session.clear()
+    return redirect("/login")
+
+
+def user_named(name: str | None) -> sqlite3.Row | None:
+    with transaction() as db:
+        db.row_factory = sqlite3.Row
+        return db.execute("SELECT * FROM users WHERE name = ?", (name,)).fetchone()
 
 
 def signed_in(asking: Request) -> console.User | None:
-    """The console is an app of its own, so this app's session is opened by hand."""
-    own = app.session_interface.open_session(app, asking)
-    return console.User(f"user:{own['name']}", [own["role"]]) if own else None
+    """The role is looked up on each request, so that taking it away counts at once."""
+    own = app.session_interface.open_session(app, asking) or {}  # The console is an app of its own.
+    user = user_named(own.get("name"))
+    return console.User(f"user:{user['name']}", [user["role"]]) if user else None
 
 
-app.wsgi_app = DispatcherMiddleware(  # type: ignore[method-assign]
-    app.wsgi_app, {"/ops": console.create_app(engine, authenticate=signed_in, login_url="/login")}
+operations = console.create_app(
+    engine, authenticate=signed_in, login_url="/login", logout_url="/logout", home_url="/"
 )
+app.wsgi_app = DispatcherMiddleware(app.wsgi_app, {"/ops": operations})  # type: ignore[method-assign]
 
 
 @app.cli.command("init")
@@ -90,5 +114,7 @@ def init() -> None:
 @click.argument("role")
 @click.password_option()
 def add_user(name: str, role: str, password: str) -> None:
+    if not password:
+        raise click.UsageError("The password is empty.")
     with transaction() as db:
         db.execute("REPLACE INTO users VALUES (?, ?, ?)", (name, generate_password_hash(password), role))

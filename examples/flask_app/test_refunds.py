@@ -23,10 +23,14 @@ def decisions(site):
         return [decision for (decision,) in db.execute("SELECT decision FROM refunds")]
 
 
+def sign_in(browser, password="open-sesame", **query):
+    return browser.post("/login", data={"name": "clerk", "password": password}, query_string=query)
+
+
 def test_a_refund_is_granted_in_the_console(site):
     browser = site.app.test_client()
     assert browser.post("/refunds", data={"reason": "It arrived broken"}).status_code == 201
-    browser.post("/login", data={"name": "clerk", "password": "open-sesame"})
+    sign_in(browser)
     [task] = site.engine.tasks.list()
     form = browser.get(f"/ops/tasks/{task.id}").text
     assert "Refund: It arrived broken" in form
@@ -44,7 +48,40 @@ def test_a_refused_start_leaves_no_row(site):
     assert (decisions(site), site.engine.instances()) == ([], [])
 
 
-def test_the_console_needs_the_apps_login(site):
+def test_a_cancelled_refund_shows_as_cancelled(site):
     browser = site.app.test_client()
-    assert browser.post("/login", data={"name": "clerk", "password": "wrong"}).status_code == 401
+    browser.post("/refunds", data={"reason": "It arrived broken"})
+    site.engine.cancel("refund:1")
+    site.engine.run_due()
+    assert browser.get("/").json == {"cancelled": 1}
+
+
+def test_the_console_needs_the_apps_login_even_with_a_flashed_message(site):
+    browser = site.app.test_client()
+    with browser.session_transaction() as session:
+        session["_flashes"] = [("message", "Welcome")]
     assert browser.get("/ops/").location.startswith("/login")
+
+
+def test_the_console_links_to_the_app_and_to_signing_out(site):
+    sign_in(browser := site.app.test_client())
+    assert {"/", "/logout"} <= set(re.findall('href="(.*?)"', browser.get("/ops/tasks").text))
+    browser.post("/logout")
+    assert browser.get("/ops/tasks").location.startswith("/login")
+
+
+def test_a_deleted_user_is_out_at_once(site):
+    sign_in(browser := site.app.test_client())
+    assert browser.get("/ops/tasks").status_code == 200
+    with site.transaction() as db:
+        db.execute("DELETE FROM users")
+    assert browser.get("/ops/tasks").location.startswith("/login")
+
+
+def test_the_login_needs_a_password_and_leads_only_to_this_site(site):
+    browser = site.app.test_client()
+    assert "is empty" in site.app.test_cli_runner().invoke(args="add-user ann support --password=").output
+    assert [sign_in(browser, password).status_code for password in ("", "wrong")] == [401, 401]
+    assert sign_in(browser, next="/ops/tasks?a=1").location == "/ops/tasks?a=1"
+    for other in ("https://other.example", "//other.example", "/\\other.example", "/\t/other.example"):
+        assert sign_in(browser, next=other).location == "/ops/"

@@ -1,27 +1,14 @@
-from django.conf import settings
-from django.contrib.auth.views import LoginView
-from django.http import HttpRequest
-from django.urls import path, re_path
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import include, path
 
 from expenses import views
-from expenses.workflows import engine
-from wfcore_adapters.console import User
-from wfcore_adapters.console.django import console_view
 
-
-def signed_in(request: HttpRequest) -> User | None:
-    """A user's groups are their roles."""
-    user = request.user
-    if not user.is_authenticated:
-        return None
-    roles = [group.name for group in user.groups.all()]
-    return User(f"user:{user.pk}", [*roles, "lead", "operator"] if user.is_superuser else roles)
-
+# Django signs out only on POST, so the console's link leads to a page with a button.
+logout = LogoutView.as_view(template_name="logout.html", http_method_names=["get", "post"], next_page="login")
 
 urlpatterns = [
     path("", views.claim),
-    path("login/", LoginView.as_view(template_name="form.html")),
-    re_path(
-        r"^ops/(?P<path>.*)$", console_view(engine(), authenticate=signed_in, login_url=settings.LOGIN_URL)
-    ),
+    path("login/", LoginView.as_view(template_name="form.html"), name="login"),
+    path("logout/", logout, name="logout"),
+    path("ops/", include("wfcore_adapters.django.urls")),
 ]

@@ -1,11 +1,12 @@
 from django.contrib.auth.decorators import login_required
-from django.db import connection, transaction
+from django.db import transaction
 from django.forms import modelform_factory
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from expenses.models import Expense
-from expenses.workflows import engine
+from expenses.workflows import decide_expense
+from wfcore_adapters.django import engine
 
 ExpenseForm = modelform_factory(Expense, fields=["amount"])
 
@@ -17,11 +18,9 @@ def claim(request: HttpRequest) -> HttpResponse:
         return render(request, "form.html", {"form": form, "expenses": request.user.expense_set.all()})
     with transaction.atomic():  # The row and its workflow are there together, or neither is.
         expense = form.save()
-        engine().start(
-            "expense",
-            {"expense_id": expense.id, "amount": expense.amount},
+        engine.start(
+            decide_expense(expense.id, expense.amount),
             ref=f"expense:{expense.id}",
             actor=f"user:{request.user.pk}",
-            connection=connection,
         )
     return redirect("/")

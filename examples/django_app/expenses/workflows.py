@@ -1,35 +1,20 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
+from decimal import Decimal
 from uuid import UUID
 
-from django.db import close_old_connections, connection
-
 from expenses.models import Expense
-from wfcore_adapters import Engine
+from wfcore_adapters import flow
 
 
-def record_decision(expense_id: UUID, decision: str) -> None:
+@flow.step(transactional=True)  # Its write commits with the step's success, so it happens exactly once.
+def record(expense_id: UUID, decision: str) -> None:
     Expense.objects.filter(id=expense_id).update(decision=decision)
 
 
-@contextmanager
-def like_a_request() -> Iterator[None]:
-    """Handlers run on the worker's threads, where Django cleans up no connection by itself."""
-    close_old_connections()
-    try:
-        yield
-    finally:
-        close_old_connections()
+@flow.workflow(title="Expense claim", owner="lead")
+def decide_expense(expense_id: UUID, amount: Decimal) -> None:
+    @flow.on_cancel
+    def withdraw() -> None:
+        record(expense_id, "cancelled")
 
-
-@cache
-def engine() -> Engine:
-    """Made on first use, because a test run changes the database's name after the modules are imported."""
-    return Engine(
-        f"sqlite:///{connection.settings_dict['NAME']}",
-        workflows=Path(__file__).with_name("expense.xml"),
-        handlers={"record_decision": record_decision},
-        around_handler=like_a_request,
-    )
+    answer = flow.ask(f"Pay back {amount} EUR?", role="lead", outcomes=["approve", "reject"])
+    record(expense_id, answer.outcome)
