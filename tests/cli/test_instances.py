@@ -34,7 +34,7 @@ def test_start_list_show_and_history(cli, db_url, monkeypatch):
         {"payment": "waiting"},
         None,
     ]
-    assert "payment  waiting" in cli("show", first).stdout
+    assert "payment  waits for the signal paid" in cli("show", first).stdout
     assert cli.json("history", first)[0]["actor"] == "shop:1"
     assert len(cli("history", first, "--last", 1).stdout.splitlines()) == 1
 
@@ -82,6 +82,7 @@ def test_human_tasks(cli):
     assert "limit  decimal  required" in cli("tasks", "show", task["id"]).stdout
     assert "approve" in cli.fails("tasks", "complete", task["id"], "aprove", "--field", "limit=1")
     assert "limit" in cli.fails("tasks", "complete", task["id"], "approve")
+    assert "two ways" in cli.fails("tasks", "complete", task["id"], "approve", "--field", "limit=1.000")
     done = cli.json("tasks", "complete", task["id"], "approve", "--field", "limit=9.90", "--actor", "user:3")
     assert done["context"] == {
         "approval_outcome": "approve",
