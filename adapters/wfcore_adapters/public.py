@@ -1,7 +1,7 @@
 """What `wfcore_adapters` exports: the engine, and every type that its calls take, give or raise."""
 
 from wfcore import Refused, WfcoreError
-from wfcore.hosting import Concern, Health, HumanTask, LiveStep, Notice, Standing
+from wfcore.hosting import Concern, Health, HumanTask, LiveStep, Notice, Standing, Submission
 from wfcore.review import EntryStatus, LogLine, Resolution, ReviewEntry
 from wfcore_adapters.engine.calls.base import Page
 from wfcore_adapters.engine.calls.instances import Instance
@@ -34,5 +34,5 @@ __all__ = [
     "InstanceFailed", "InvalidInput", "LiveStep", "LogLine", "Migration", "NeedsReview", "NoResult",
     "NotFound", "Notice", "Overview", "Page", "Postpone", "Queue", "QueueInfo", "QueueKeyInfo", "Refused",
     "Resolution", "ReviewCounts", "ReviewEntry", "Standing", "Step", "StillRunning", "Store", "StoreError",
-    "TimerInfo", "WfcoreError", "WorkerInfo",
+    "Submission", "TimerInfo", "WfcoreError", "WorkerInfo",
 ]  # fmt: skip

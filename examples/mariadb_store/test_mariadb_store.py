@@ -222,7 +222,9 @@ def test_a_newer_database_is_refused(store, server, login):
 
 
 def test_a_claim_reads_no_more_of_a_backlog_than_it_takes(store, host):
-    jobs = [(f"i{number}", "s", "ab"[number % 2], number, None, None, "", "") for number in range(5000)]
+    jobs = [
+        JOBS.row(f"i{number}", "s", "ab"[number % 2], number, None, None, "", "") for number in range(5000)
+    ]
     store.transact(lambda tx: tx.write([Insert(JOBS, jobs)])).unwrap()
 
     def claim(transaction):

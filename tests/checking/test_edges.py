@@ -163,7 +163,7 @@ def test_a_start_value_that_does_not_fit_is_refused_with_its_path(declaration, v
         (signal("a") + signal("a"), "already a <signal> named 'a'"),
         (call("pay", into="a.b"), "not usable as a variable name"),
         (call("pay", into="now"), "already has a meaning"),
-        (wait("pause", signal="go", into="x"), "has no attribute 'into'"),
+        (task("stop", "halt", into="x"), "has no attribute 'into'"),
     ],
 )
 def test_a_wrong_declaration_does_not_parse(content, message):

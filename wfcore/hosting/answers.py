@@ -18,7 +18,7 @@ _TURNS = (Kind.COMPLETION, Kind.SUCCEEDED, Kind.FAILED, Kind.WITHDRAWN, Kind.NOT
 
 
 @frozen
-class Answer:
+class Submission:
     """A completion that went to an `on_close` handler. `data` lacks the sensitive fields, and is masked."""
 
     outcome: str
@@ -26,7 +26,7 @@ class Answer:
     actor: str | None
 
 
-def answer_being_checked(definition: Definition, state: State, effect_id: str) -> Answer | None:
+def answer_being_checked(definition: Definition, state: State, effect_id: str) -> Submission | None:
     frame = state.frames.get(frame_of(effect_id))
     if frame is None or waiting(frame).open != effect_id or not (closing := waiting(frame).closing):
         return None
@@ -40,7 +40,7 @@ def answer_being_checked(definition: Definition, state: State, effect_id: str) -
     plain = set(texts_in([data])) - set(texts_in([closing["data"].get(name) for name in hidden]))
     secrets = tuple(text for text in state.former_secrets if text not in plain)
     hide = masker(definition, evolve(state, former_secrets=secrets), effect_id)
-    return Answer(
+    return Submission(
         closing["outcome"], {name: hide.value(value) for name, value in data.items()}, closing["actor"]
     )
 

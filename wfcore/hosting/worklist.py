@@ -18,7 +18,7 @@ from wfcore.effects import (
     UpdateReviewEntry,
 )
 from wfcore.history import Record
-from wfcore.hosting.answers import Answer
+from wfcore.hosting.answers import Submission
 from wfcore.review import ReviewEntry, escalate, follow, open_entry, record_id, record_late_result
 from wfcore.state import State
 from wfcore.tasks.responsibility import permission
@@ -49,7 +49,7 @@ class HumanTask:
     assignee: str | None = None
     """While there is one, nobody else can complete it."""
     excluded: tuple[str, ...] = ()
-    answer: Answer | None = None
+    answer: Submission | None = None
     """The last completion, which the `on_close` handler is checking or has turned down."""
     being_checked: bool = False
 
@@ -152,7 +152,7 @@ class Worklist:
     def put(self, entry: ReviewEntry) -> None:
         self.entries[entry.id] = self.changed_entries[entry.id] = entry
 
-    def await_check(self, task: HumanTask, answer: Answer) -> None:
+    def await_check(self, task: HumanTask, answer: Submission) -> None:
         self.tasks[task.id] = evolve(task, answer=answer, being_checked=True, message="")
 
     def escalate_if_due(self, entry: ReviewEntry, now: datetime) -> None:

@@ -32,7 +32,7 @@ class Line(NamedTuple):
     cases: Sequence[str] = ()
 
 
-class Report(NamedTuple):
+class CommandReport(NamedTuple):
     lines: list[Line]
     command: str
     spent_form: str | None
@@ -52,14 +52,14 @@ def send(response: Response, lines: Sequence[Line]) -> None:
     response.set_cookie(_COOKIE, packed.decode(), max_age=_SECONDS_KEPT, **cookie_scope())
 
 
-def received() -> Report | None:
+def received() -> CommandReport | None:
     """The report that is meant for this person and this page."""
     with suppress(KeyError, ValueError, TypeError, zlib.error):
         text = zlib.decompressobj().decompress(urlsafe_b64decode(request.cookies[_COOKIE]), _LARGEST_REPORT)
         owner, page, command, spent, lines = json.loads(text)
         if (owner, page, request.method) == (owner_mark(), _here(), "GET"):
             g.report_shown = True
-            return Report([Line(*line) for line in lines], command, spent)
+            return CommandReport([Line(*line) for line in lines], command, spent)
     return None
 
 
