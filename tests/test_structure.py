@@ -30,8 +30,8 @@ def test_no_import_cycle_remains_counting_late_and_type_checking_imports():
 
 def test_no_two_public_classes_share_a_name():
     places = defaultdict(list)
-    # Authors write these with `flow.` before them.
-    for path in (each for each in _SOURCES if each.stem not in ("vocabulary", "declarations")):
+    # Authors write these with `flow.` before them, and Django prescribes the name of a management command.
+    for path in (each for each in _SOURCES if each.stem not in ("vocabulary", "declarations", "wfcore")):
         for node in ast.parse(path.read_text()).body:
             if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
                 places[node.name].append(path.name)
