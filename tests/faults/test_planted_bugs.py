@@ -15,7 +15,7 @@ from wfcore.scheduling import QueueState
 from wfcore.tasks.action import ActionTask
 from wfcore.tasks.compensate import CompensateTask
 from wfcore_adapters.engine.repository import Repository
-from wfcore_adapters.engine.runtime.runtime import StoreFailed
+from wfcore_adapters.engine.runtime.failures import StoreFailed
 from wfcore_adapters.engine.worker import notices, outcomes, transactions
 from wfcore_adapters.engine.worker.backlog import Backlog
 from wfcore_adapters.engine.worker.coordinator import Coordinator

@@ -9,7 +9,7 @@ from wfcore import Succeeded
 from wfcore.values.times import HOUR, SECOND
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.engine.runtime import commit
-from wfcore_adapters.engine.runtime.runtime import StoreFailed
+from wfcore_adapters.engine.runtime.failures import StoreFailed
 from wfcore_adapters.engine.worker.coordinator import Coordinator
 from wfcore_adapters.engine.worker.jobs import JobReport
 from wfcore_adapters.stores.tables import INSTANCES, QUEUES

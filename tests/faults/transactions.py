@@ -8,7 +8,7 @@ from faults.store import FaultyStore
 from wfcore.codec.records import load_history
 from wfcore.history import Kind
 from wfcore.problems import unwrapped
-from wfcore_adapters.engine.runtime.runtime import StoreFailed
+from wfcore_adapters.engine.runtime.failures import StoreFailed
 from wfcore_adapters.stores import Insert, Table
 from wfcore_adapters.stores.tables import HISTORY
 

@@ -97,14 +97,29 @@ def test_a_writer_frozen_at_the_turnstile_stops_nobody(store, path):
     assert names(store) == ["a"]
 
 
-def test_listeners_hear_only_commits_that_ask_for_it(store):
+def test_a_commit_itself_wakes_listeners_only_if_it_asks_for_that(store):
     for each in (store, MemoryStore()):
-        heard = []
-        each.listen(lambda each=each, heard=heard: heard.append(names(each)))
+        heard = {}
+        stop = each.listen(
+            lambda each=each, heard=heard: heard.setdefault(threading.get_ident(), names(each))
+        )
         each.transact(insert("a")).unwrap()
         each.transact(insert("a", wake=True)).failure()
         each.transact(insert("b", wake=True)).unwrap()
-        assert heard == [["a", "b"]]
+        stop()
+        assert heard[threading.get_ident()] == ["a", "b"]
+
+
+def test_listeners_hear_of_commits_on_other_connections(store, path):
+    woken = threading.Semaphore(0)
+    stop = store.listen(woken.release)
+    assert woken.acquire(timeout=60)  # Something may have been committed before it listened.
+    with closing(sqlite3.connect(path, isolation_level=None)) as host:
+        for number in range(3):
+            host.execute(f"CREATE TABLE orders_{number} (id)")
+            assert woken.acquire(timeout=60)
+    stop()
+    assert not woken.acquire(blocking=False)
 
 
 def test_history_takes_little_more_than_its_own_bytes(store, path):

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from wfcore.values.times import SECOND
-from wfcore_adapters.engine.runtime.runtime import StoreFailed
+from wfcore_adapters.engine.runtime.failures import StoreFailed
 from wfcore_adapters.engine.worker.coordinator import Coordinator
 from wfcore_adapters.stores import MemoryStore
 from wfcore_adapters.testing import SimulatedEngine

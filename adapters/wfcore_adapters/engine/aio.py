@@ -12,13 +12,14 @@ from wfcore.python.declarations import Call, Run
 from wfcore.values import Value
 from wfcore.values.records import Named
 from wfcore.values.times import Duration
-from wfcore_adapters.engine.bridge import hand_over, join, on_own_thread
+from wfcore_adapters.engine.bridge import Mailbox, join, on_own_thread
 from wfcore_adapters.engine.calls import EngineCalls
 from wfcore_adapters.engine.calls.base import Calls
-from wfcore_adapters.engine.calls.commands import StartOptions
+from wfcore_adapters.engine.calls.commands import StartOptions, may_share_a_commit, starting_one
 from wfcore_adapters.engine.calls.results import ResultWait
-from wfcore_adapters.engine.runtime.joining import refuse_in_ambient_transaction
-from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
+from wfcore_adapters.engine.runtime.failures import StoreFailed
+from wfcore_adapters.engine.runtime.joining import is_on_its_own, refuse_in_ambient_transaction
+from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.stores.port import AnyConnection
 from wfcore_adapters.stores.sql.hosts import is_async
 
@@ -119,6 +120,7 @@ class AsyncEngine:
         self._runtime = runtime
         self._register = _awaitable(runtime.register)
         self._work = work
+        self._mailbox = Mailbox()
         self.validate = _awaitable(engine.validate)
         self.handler_warnings = _awaitable(engine.handler_warnings)
         self.warnings = _awaitable(engine.warnings)
@@ -170,8 +172,18 @@ class AsyncEngine:
         connection: AnyConnection | None = None,
         **options: Unpack[StartOptions],
     ) -> str: ...
-    async def start(self, workflow: Any, context: Any = None, **options: Any) -> Any:
-        return await self._start(workflow, context, **options)
+    async def start(
+        self, workflow: Any, context: Any = None, *, connection: Any = None, **options: Any
+    ) -> Any:
+        runtime = self._runtime
+        shares = may_share_a_commit(runtime, options.get("ref"), options.get("again", False))
+        if connection is not None or runtime.ambient or not (shares and is_on_its_own(runtime)):
+            return await self._start(workflow, context, connection=connection, **options)
+        told, tell = self._mailbox.expect()
+        runtime.lobby.get().submit(starting_one(workflow, context, **options), tell)
+        if isinstance(outcome := await told, Exception):
+            raise outcome
+        return outcome
 
     @overload
     async def result(self, instance_id: Run[T], *, timeout: Duration | None = None) -> T: ...
@@ -186,8 +198,8 @@ class AsyncEngine:
         if self._runtime.instead_of_waiting:
             await self.run_due()
             return waiting.give_up()
-        told: asyncio.Future[State | Exception] = asyncio.get_running_loop().create_future()
-        leave = waiting.join(partial(hand_over, told))
+        told, tell = self._mailbox.expect()
+        leave = waiting.join(tell)
         try:
             async with asyncio.timeout(waiting.seconds):
                 found = await told

@@ -5,6 +5,8 @@ who wait for a lock could fill it, and keep out the one who holds the lock. The 
 """
 
 import asyncio
+import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
@@ -13,7 +15,7 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from wfcore_adapters.engine.runtime.runtime import store_error
+from wfcore_adapters.engine.runtime.failures import store_error
 from wfcore_adapters.stores.awaited import AwaitedCall
 from wfcore_adapters.stores.common import Abort
 from wfcore_adapters.stores.sql.hosts import ASYNC_SQLALCHEMY, is_a, library_connection, refusing_unusable
@@ -31,15 +33,39 @@ def on_own_thread(work: Callable[[], T], name: str) -> asyncio.Future[T]:
     return working
 
 
-def hand_over(future: asyncio.Future[T], value: T) -> None:
-    """From any thread, to a caller who may have given up, on a loop that may have closed."""
+class Mailbox(threading.local):
+    """Brings values from any thread to tasks. Waking a loop is a system call, so all that is ready shares one."""
 
-    def settle() -> None:
-        if not future.done():
-            future.set_result(value)
+    _letters: "_Letters | None" = None
 
-    with suppress(RuntimeError):
-        future.get_loop().call_soon_threadsafe(settle)
+    def expect(self) -> tuple[asyncio.Future[Any], Callable[[object], None]]:
+        """A future, and the way to settle it. Its task may give up meanwhile, and its loop may close."""
+        loop = asyncio.get_running_loop()
+        if self._letters is None or self._letters.loop is not loop:
+            self._letters = _Letters(loop)
+        future = loop.create_future()
+        return future, partial(self._letters.put, future)
+
+
+class _Letters:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self._ready: deque[tuple[asyncio.Future[Any], object]] = deque()
+        self._is_announced = False
+
+    def put(self, future: asyncio.Future[Any], value: object) -> None:
+        self._ready.append((future, value))
+        if not self._is_announced:
+            self._is_announced = True
+            with suppress(RuntimeError):
+                self.loop.call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        self._is_announced = False
+        while self._ready:
+            future, value = self._ready.popleft()
+            if not future.done():
+                future.set_result(value)
 
 
 async def join(connection: Any, call: Callable[..., T]) -> T:

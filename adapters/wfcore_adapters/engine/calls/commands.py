@@ -1,6 +1,6 @@
 """Starting instances, and sending them events."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import zip_longest
 from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
@@ -13,7 +13,9 @@ from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository.base import LONGEST_NAME
 from wfcore_adapters.engine.runtime.commit import Commit
+from wfcore_adapters.engine.runtime.joining import is_on_its_own
 from wfcore_adapters.engine.runtime.outbox import Live
+from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.runtime.starting import checked_name, definition_to_start, start_instance
 from wfcore_adapters.errors import InvalidInput
 
@@ -28,6 +30,41 @@ class StartOptions(TypedDict, total=False):
     actor: str | None
     labels: Mapping[str, str] | None
     again: bool
+
+
+def starting_one(
+    workflow: str | Call[Any],
+    context: Named | None,
+    *,
+    ref: str | None = None,
+    actor: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    again: bool = False,
+) -> Callable[[Commit], str]:
+    if isinstance(cast(object, workflow), Workflow) or (isinstance(workflow, Call) and context is not None):
+        raise InvalidInput("a Python workflow is started by calling it with its inputs: start(fulfil(order))")
+    name, inputs = (
+        (workflow.workflow.name, workflow.inputs) if isinstance(workflow, Call) else (workflow, context)
+    )
+    origin = arguments.origin(actor, labels)
+    arguments.text(name, "workflow")
+    arguments.flag(again, "again")
+
+    def start(commit: Commit) -> str:
+        started = start_instance(
+            commit, definition_to_start(commit, name), inputs, origin, ref=ref, again=again
+        )
+        return workflow.workflow.run(started) if isinstance(workflow, Call) else started
+
+    return start
+
+
+def may_share_a_commit(runtime: Runtime, ref: str | None, again: bool) -> bool:
+    """Where rows are locked, a host's open transaction may hold the `ref`, and would hold all the others up.
+
+    `again` reads whether the earlier instance has finished, which a shared commit may not have written yet.
+    """
+    return not again and (ref is None or runtime.has_one_writer)
 
 
 class Commands(Calls[Connection]):
@@ -59,19 +96,14 @@ class Commands(Calls[Connection]):
 
         With `again`, that holds only while the existing one is unfinished.
         """
-        if isinstance(cast(object, workflow), Workflow) or (
-            isinstance(workflow, Call) and context is not None
+        work = starting_one(workflow, context, ref=ref, actor=actor, labels=labels, again=again)
+        if (
+            connection is None
+            and may_share_a_commit(self._runtime, ref, again)
+            and is_on_its_own(self._runtime)
         ):
-            raise InvalidInput(
-                "a Python workflow is started by calling it with its inputs: start(fulfil(order))"
-            )
-        name, inputs = (
-            (workflow.workflow.name, workflow.inputs) if isinstance(workflow, Call) else (workflow, context)
-        )
-        [started] = self.start_many(
-            name, [inputs], refs=[ref], actor=actor, labels=labels, again=again, connection=connection
-        )
-        return workflow.workflow.run(started) if isinstance(workflow, Call) else started
+            return self._runtime.lobby.get().run(work)
+        return self._runtime.command(work, connection)
 
     def start_many(
         self,

@@ -15,8 +15,9 @@ from wfcore_adapters.engine.calls import arguments
 from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository.base import is_storable
 from wfcore_adapters.engine.runtime.commit import Commit, no_instance
+from wfcore_adapters.engine.runtime.failures import StoreFailed
 from wfcore_adapters.engine.runtime.joining import HANDLERS_TRANSACTION, refuse_in_ambient_transaction
-from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
+from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.runtime.waiters import Tell, is_at_rest
 from wfcore_adapters.errors import (
     InstanceCancelled,

@@ -44,6 +44,11 @@ def joined(
     return unless_over, connection or current[1]()
 
 
+def is_on_its_own(engine: Joiner) -> bool:
+    """Whether a call without `connection` has no transaction to join."""
+    return HANDLERS_TRANSACTION.get() is None and (not engine.ambient or engine.ambient.connection() is None)
+
+
 def refuse_in_ambient_transaction(engine: Joiner) -> None:
     """For calls that wait for work on other connections."""
     if engine.ambient and engine.ambient.connection() is not None:

@@ -3,7 +3,8 @@
 import logging
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import Factory, define, evolve
 
@@ -16,14 +17,15 @@ from wfcore_adapters.engine.repository.controls import DAMAGED_QUEUE
 from wfcore_adapters.engine.runtime.catalog import adopt, needs_adopting
 from wfcore_adapters.engine.runtime.checks import children_of, warnings_for
 from wfcore_adapters.engine.runtime.commit import Commit
+from wfcore_adapters.engine.runtime.failures import StoreFailed, store_error
 from wfcore_adapters.engine.runtime.joining import Ambient, joined
+from wfcore_adapters.engine.runtime.lobby import Lobby
 from wfcore_adapters.engine.runtime.shared import Shared, log
 from wfcore_adapters.engine.runtime.waiters import Waiters, is_at_rest
-from wfcore_adapters.errors import StoreError, Unprocessable
+from wfcore_adapters.errors import Unprocessable
 from wfcore_adapters.forks import PerProcess
 from wfcore_adapters.stores.awaited import stop_if_cancelled
-from wfcore_adapters.stores.port import AnyConnection, Lock, Store, StoreFailure, Transaction
-from wfcore_adapters.stores.sql.hosts import as_raised_by
+from wfcore_adapters.stores.port import AnyConnection, Lock, Store, Transaction
 
 if TYPE_CHECKING:
     from wfcore_adapters.telemetry import Telemetry
@@ -33,27 +35,6 @@ T = TypeVar("T")
 _LEVELS = dict.fromkeys((Kind.FAILED, Kind.LATE_RESULT, Kind.WARNING), logging.WARNING) | dict.fromkeys(
     (Kind.INSTANCE_STARTED, Kind.INSTANCE_FINISHED, Kind.REVIEW, Kind.CANCEL, Kind.MIGRATED), logging.INFO
 )
-
-
-class StoreFailed(StoreError):
-    def __init__(self, failure: StoreFailure) -> None:
-        doubt = " The commit may or may not have happened." if failure.in_doubt else ""
-        super().__init__(failure.message + doubt)
-        self.failure = failure
-
-
-def store_error(failure: StoreFailure, connection: object) -> StoreFailed:
-    """A conflict in a host's transaction is also the error of the host's library, which its retry loop catches."""
-    if connection is None or failure.conflict is None:
-        return StoreFailed(failure)
-    known = as_raised_by(connection, failure.conflict)
-    kind: Any = type(type(known).__name__, (StoreFailed, type(known)), {"__module__": __name__})
-    error: StoreFailed = kind.__new__(kind, failure.message)
-    for state in known.__reduce__()[2:]:  # psycopg2 keeps the SQLSTATE outside its `vars`.
-        error.__setstate__(cast(dict[str, Any], state))
-    vars(error).update(vars(known))
-    error.args, error.failure, error.__cause__ = (failure.message,), failure, failure.conflict
-    return error
 
 
 @define(kw_only=True, slots=False)
@@ -69,6 +50,12 @@ class Runtime(Shared):
     ambient: Ambient | None = None
     instead_of_waiting: Callable[[], object] | None = None
     waiters: PerProcess[Waiters] = Factory(lambda: PerProcess(Waiters))
+    lobby: PerProcess[Lobby] = Factory(lambda self: PerProcess(partial(Lobby, self.command)), takes_self=True)
+
+    @property
+    def has_one_writer(self) -> bool:
+        """Then a write transaction, once begun, waits for no lock."""
+        return getattr(self.store, "has_one_writer", False)
 
     def find_telemetry(self) -> None:
         """Hosts set their providers up at any time, so it looks on first use and whenever a worker starts."""

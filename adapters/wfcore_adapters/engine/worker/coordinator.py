@@ -15,7 +15,9 @@ from wfcore_adapters.engine.repository import WorkerRow
 from wfcore_adapters.engine.repository.jobs import JobKey
 from wfcore_adapters.engine.repository.lanes import HandlerCall, lane_named
 from wfcore_adapters.engine.runtime.commit import Commit
-from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
+from wfcore_adapters.engine.runtime.failures import StoreFailed
+from wfcore_adapters.engine.runtime.lobby import Group, Lobby
+from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.worker import due_work, outcomes
 from wfcore_adapters.engine.worker.claims import Claims
 from wfcore_adapters.engine.worker.jobs import Beats, ClaimedJob, JobReport, too_late
@@ -75,6 +77,8 @@ class Coordinator:
         """When the last round began, by this machine's monotonic clock."""
         self.progressed = False
         """Whether the last round did anything. If not, what it meant to do is locked by others."""
+        self.lobby: Lobby | None = None
+        """The callers who share its rounds."""
         self.process = process or Process()
         self.claims = Claims(self.id, accepts, runtime.subscribers, concurrency, self.process)
         if lender := lender_of(runtime.store):
@@ -136,17 +140,34 @@ class Coordinator:
                 self._set_aside(fault)
                 self.survey()
 
-    def _commit(self, slots: int, do_due_work: bool) -> _Round:
+    def _commit(self, slots: int, do_due_work: bool, *, shared: bool = True) -> _Round:
         attempted: list[_Round] = []
+        callers = Group(self.lobby.waiting) if self.lobby and shared else None
         try:
-            self._runtime.attempt(lambda commit: attempted.append(self._work(commit, slots, do_due_work)))
-        except StoreFailed as error:
-            self._in_doubt = attempted[0] if attempted and error.failure.in_doubt else None
-            self._store_failed()
-            raise
+            self._runtime.attempt(
+                lambda commit: attempted.append(self._work(commit, slots, do_due_work, callers))
+            )
+        except BaseException as error:
+            may_have_committed = bool(attempted) and (
+                not isinstance(error, StoreFailed) or error.failure.in_doubt
+            )
+            if isinstance(error, StoreFailed):
+                self._in_doubt = attempted[0] if may_have_committed else None
+                self._store_failed()
+            if not (self.lobby and callers and callers.callers):
+                raise
+            if may_have_committed or not isinstance(error, Exception):
+                callers.failed(error)
+                raise
+            self.lobby.commit_apart(callers)
+            if isinstance(error, StoreFailed):
+                raise
+            return self._commit(slots, do_due_work, shared=False)  # The fault may have been a caller's.
+        if callers:
+            callers.committed()
         return attempted[0]
 
-    def _work(self, commit: Commit, slots: int, do_due_work: bool) -> _Round:
+    def _work(self, commit: Commit, slots: int, do_due_work: bool, callers: Group | None) -> _Round:
         self._rounds += 1
         self.time, self.began_at = commit.time, monotonic()
         # While its row is locked, others can tell that it lives, whatever holds this round up.
@@ -165,14 +186,19 @@ class Coordinator:
             self.claims.note([name for name in commit.repo.lanes() if lane_named(name).risk in ORDINARY])
         ended = {report.job for report in deferred}
         kept = self._held.difference([report.job for report in self.reports if report.job not in ended])
+        has_backlog = bool(self.claims.lanes)  # New instances do not pass those that wait.
+        if callers and not has_backlog:
+            callers.work(commit)
         claimed = self.claims.take(commit, slots, freed, kept, ended) if slots > 0 else []
+        if callers and has_backlog:
+            callers.work(commit)
         if self._renewed_at is None:
             commit.repo.forget_workers(commit.time - _WORKERS_REMEMBERED, spared=self.id)
         # Others poll, and waking them with every round would only have them contend for the same rows.
         commit.flush(wake_workers=False)
         if not all(map(self.claims.can_serve, commit.outbox.lanes)):
             commit.repo.wake_workers()
-        progressed |= bool(claimed) or commit.outbox.has_cleared_tickets
+        progressed |= bool(claimed or (callers and callers.callers)) or commit.outbox.has_cleared_tickets
         return _Round(
             self._rounds, commit, len(self.reports), deferred, claimed, progressed, kept, beats, stepped
         )

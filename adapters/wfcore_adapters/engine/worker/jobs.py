@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from attrs import Factory, define
 
@@ -69,23 +69,26 @@ def too_late(job: ClaimedJob) -> GivenBack:
 
 
 class Inbox:
-    """Any thread may put, and one takes from `items`. None asks for a look at the store.
+    """Any thread may put, and one takes from `items`. None asks for a look at the store, and False only wakes.
 
     `queue.Queue` is slow, and in Python 3.11 `SimpleQueue.get` waits forever if its timeout runs out while a
     signal is being handled, or before it has begun to wait.
     """
 
     def __init__(self) -> None:
-        self.items: deque[JobReport | None] = deque()
+        self.items: deque[JobReport | Literal[False] | None] = deque()
         self._bell = threading.Lock()  # Unlocked means that it has rung.
 
-    def put(self, item: JobReport | None) -> None:
+    def put(self, item: JobReport | Literal[False] | None) -> None:
         self.items.append(item)
         if self._bell.locked():
             try:  # noqa: SIM105 (`suppress` would cost more than all the rest)
                 self._bell.release()
             except RuntimeError:  # Another thread rang first.
                 pass
+
+    def ring(self) -> None:
+        self.put(False)
 
     def wait(self, seconds: float) -> None:
         self._bell.acquire(blocking=False)

@@ -12,7 +12,8 @@ from time import monotonic, sleep
 from wfcore import GivenBack, WfcoreError
 from wfcore.hosting import Notice
 from wfcore.values.times import SECOND, Micros, to_micros
-from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
+from wfcore_adapters.engine.runtime.failures import StoreFailed
+from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.runtime.shared import log
 from wfcore_adapters.engine.worker.coordinator import Coordinator
 from wfcore_adapters.engine.worker.garbage import RARE_COLLECTIONS
@@ -71,9 +72,14 @@ class Worker:
     def run(self, stop: threading.Event | None, *, forever: bool, max_steps: float = math.inf) -> int:
         """Returns the number of actions begun. It always awaits those, or their timeouts."""
         stop_listening = self._runtime.store.listen(lambda: self._inbox.put(None)) if forever else None
+        # Where there can be other writers, a caller is better off not waiting for a round to end.
+        lobby = self._runtime.lobby.get() if forever and self._runtime.has_one_writer else None
+        self._coordinator.lobby = lobby
         try:
             begun = self._run(stop or threading.Event(), forever, max_steps)
         finally:
+            if lobby:
+                lobby.withdraw_offer()
             self._coordinator.process.forget(self._coordinator.id)
             if stop_listening:
                 stop_listening()
@@ -84,6 +90,7 @@ class Worker:
     def _run(self, stop: threading.Event, forever: bool, max_steps: float) -> int:
         self._begun, wait, connected = 0, 0.0, False
         self._look_at = self._seen_at = monotonic()
+        lobby = self._coordinator.lobby
         while True:
             self._gather(wait)
             # Or a series of passes with `max_steps` would never find a dead worker.
@@ -104,7 +111,12 @@ class Worker:
                 else:
                     wait = self._until_next_duty(draining)
                 self._failing_since = None
+                if lobby and connected:
+                    lobby.offer_rounds(self._inbox.ring)
+                    wait = 0 if lobby.waiting else wait
             except StoreFailed as error:
+                if lobby:
+                    lobby.withdraw_offer()
                 # A store that never worked, as with a wrong password, is not worth waiting for.
                 worth_waiting = connected or error.failure.transient
                 wait = self._endure(error, patient=forever and not draining and worth_waiting)
@@ -118,8 +130,9 @@ class Worker:
         items, running, reports = self._inbox.items, self._jobs.running, self._coordinator.reports
         clock = self._runtime.clock
         while items:
-            if (report := items.popleft()) is None:
-                self._look_at = 0
+            if not (report := items.popleft()):
+                if report is None:
+                    self._look_at = 0
                 continue
             if report.job.is_recorded:  # What follows it waits in the store.
                 self._look_at = 0
@@ -173,6 +186,8 @@ class Worker:
     def _should_commit(self, slots: int, draining: bool) -> bool:
         coordinator = self._coordinator
         if coordinator.in_doubt or (coordinator.reports and monotonic() >= self._record_at):
+            return True
+        if coordinator.lobby and coordinator.lobby.waiting:
             return True
         if coordinator.pulses.are_due or (not draining and coordinator.has_work(slots)):
             return True

@@ -34,7 +34,8 @@ from wfcore.values.times import HOUR
 from wfcore_adapters.engine.repository import InstanceRow
 from wfcore_adapters.engine.repository.instances import Origin, origin_of
 from wfcore_adapters.engine.repository.lanes import HandlerCall
-from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
+from wfcore_adapters.engine.runtime.failures import StoreFailed
+from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.runtime.shared import log
 from wfcore_adapters.engine.worker import children
 from wfcore_adapters.engine.worker.gate import is_still_wanted

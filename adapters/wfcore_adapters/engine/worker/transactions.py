@@ -17,8 +17,9 @@ from wfcore.effects import WAIT_FOR_TRANSACTION
 from wfcore.hosting import is_out, is_wanted, printable, rejection
 from wfcore.values.times import micros_in
 from wfcore_adapters.engine.runtime.commit import Commit
+from wfcore_adapters.engine.runtime.failures import StoreFailed
 from wfcore_adapters.engine.runtime.joining import HANDLERS_TRANSACTION
-from wfcore_adapters.engine.runtime.runtime import Runtime, StoreFailed
+from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.runtime.shared import log
 from wfcore_adapters.engine.worker.jobs import ClaimedJob, too_late
 from wfcore_adapters.engine.worker.timeouts import timed_out

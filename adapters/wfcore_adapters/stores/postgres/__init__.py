@@ -12,11 +12,11 @@ from typing import Any
 
 from wfcore_adapters.forks import PerProcess
 from wfcore_adapters.stores.awaited import AwaitedCall, Cancelled
-from wfcore_adapters.stores.common import Abort, Listeners
+from wfcore_adapters.stores.common import Abort, Listeners, in_background
 from wfcore_adapters.stores.port import Transaction
 from wfcore_adapters.stores.postgres.drivers import HostChannel, channel_to
 from wfcore_adapters.stores.postgres.lending import PostgresLender
-from wfcore_adapters.stores.postgres.listener import listen
+from wfcore_adapters.stores.postgres.listener import relay
 from wfcore_adapters.stores.postgres.server import Server
 from wfcore_adapters.stores.postgres.session import NOW, SERVER, Backend, Session, Unreplicated, offset_of
 from wfcore_adapters.stores.postgres.transactions import Contention, OwnTransaction, PostgresTransaction
@@ -59,7 +59,7 @@ class PostgresStore(SqlStore):
         self.lender = PostgresLender(self._server, parsed.pool_size, stall_timeout, IDLE_SECONDS)
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
-        stops = self._listeners.add(wake), listen(self._server, self._schema, wake)
+        stops = self._listeners.add(wake), in_background(partial(relay, self._server, self._schema, wake))
 
         def stop() -> None:
             for each in stops:

@@ -1,7 +1,6 @@
 """Hearing of other processes' commits, on a connection and a thread of its own."""
 
 import logging
-import os
 import threading
 from collections.abc import Callable
 from contextlib import closing
@@ -15,29 +14,9 @@ from wfcore_adapters.stores.postgres.server import Server
 _log = logging.getLogger(__name__)
 
 _CHECKS_EVERY = 0.1
-_ENDS_WITHIN = 2  # Unless the server has gone silent, which must not hold up a worker's exit.
 
 
-def listen(server: Server, channel: str, wake: Callable[[], None]) -> Callable[[], None]:
-    stopped, process = threading.Event(), os.getpid()
-    thread = threading.Thread(
-        target=_relay, args=(server, channel, wake, stopped), name="wfcore-listen", daemon=True
-    )
-    try:
-        thread.start()
-    except RuntimeError as error:
-        _log.warning("Work in PostgreSQL is found by polling alone: %s", error)
-        return lambda: None
-
-    def stop() -> None:
-        if os.getpid() == process:  # A forked child has no such thread.
-            stopped.set()
-            thread.join(_ENDS_WITHIN)
-
-    return stop
-
-
-def _relay(server: Server, channel: str, wake: Callable[[], None], stopped: threading.Event) -> None:
+def relay(server: Server, channel: str, wake: Callable[[], None], stopped: threading.Event) -> None:
     while not stopped.is_set():
         try:
             with closing(server.connect()) as session:

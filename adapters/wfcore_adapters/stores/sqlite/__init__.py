@@ -12,13 +12,13 @@ from itertools import chain
 from typing import Any
 
 from wfcore_adapters.stores.awaited import AwaitedCall
-from wfcore_adapters.stores.common import Abort, Listeners
+from wfcore_adapters.stores.common import Abort, Listeners, in_background
 from wfcore_adapters.stores.port import AnyTable, Cell, Change, Transaction
 from wfcore_adapters.stores.sql import schema, statements
 from wfcore_adapters.stores.sql.base import SqlStore, SqlTransaction
 from wfcore_adapters.stores.sql.hosts import wrong_kind
 from wfcore_adapters.stores.sql.pool import ConnectionPool
-from wfcore_adapters.stores.sqlite import library
+from wfcore_adapters.stores.sqlite import library, watching
 from wfcore_adapters.stores.sqlite.interpreter import SHORT_TURNS
 from wfcore_adapters.stores.sqlite.lending import SqliteLender
 from wfcore_adapters.stores.sqlite.locks import PATIENCE_SECONDS, Turnstile, is_busy, when_free
@@ -218,19 +218,41 @@ class _Transaction(SqlTransaction):
 class SqliteStore(SqlStore):
     """A writer waits for up to `lock_timeout` seconds for the one before it."""
 
+    has_one_writer = True
+
     def __init__(self, path: str, *, lock_timeout: float = 60) -> None:
         self.path = os.path.abspath(path)
         self._timeout = lock_timeout
         self._pool = ConnectionPool(partial(_connect, self.path, lock_timeout), empty_for_fork=True)
+        self._watcher = ConnectionPool(
+            partial(_connect, self.path, lock_timeout), size=1, empty_for_fork=True
+        )
         self._listeners = Listeners()
         self._quick_until = 0.0
         self.lender = SqliteLender(self.path)
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
-        return self._listeners.add(wake)
+        leave = self._listeners.add(wake)
+        stop_watching = in_background(
+            partial(watching.relay, self._data_version, lambda: self._quick_until, wake)
+        )
+
+        def stop() -> None:
+            leave()
+            stop_watching()
+
+        return stop
+
+    def _data_version(self) -> object:
+        session = self._watcher.take()
+        try:
+            return session, session.query("PRAGMA data_version")  # It counts for one connection alone.
+        finally:
+            self._watcher.give_back(session, healthy=True)
 
     def close(self) -> None:
         self._pool.close()
+        self._watcher.close()
         self.lender.pool.close()
 
     @contextmanager
