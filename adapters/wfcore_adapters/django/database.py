@@ -59,6 +59,10 @@ class ProjectStore:
     def lender(self) -> Lender | None:
         return lender_of(self._current())
 
+    @property
+    def has_one_writer(self) -> bool:
+        return getattr(self._current(), "has_one_writer", False)
+
     def transact(
         self, work: Callable[[Transaction], T], *, write: bool = True, connection: Any = None
     ) -> Result[T, StoreFailure]:
