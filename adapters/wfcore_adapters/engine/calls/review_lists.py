@@ -55,11 +55,12 @@ class ReviewLists(Calls[Connection]):
         overdue: bool = False,
         disturbance: str | None = None,
         include_closed: bool = False,
+        newest_first: bool = False,
         limit: int | None = None,
         after: str | None = None,
         connection: Connection | None = None,
     ) -> Page[ReviewEntry]:
-        """Open entries, oldest first. `roles` keeps those that a person with them is responsible for.
+        """Open entries, by default oldest first. `roles` keeps those that a person with them is responsible for.
 
         `roles`, `assignee`, `overdue` and `disturbance` match open entries only.
         """
@@ -74,6 +75,7 @@ class ReviewLists(Calls[Connection]):
             roles,
             overdue,
             include_closed,
+            newest_first,
         )
         rows = self._runtime.query(lambda repo: repo.list_entries(wanted, after, most), connection)
         return self._page(rows, entry_in, limit, connection)

@@ -23,7 +23,7 @@ _IS_OPEN: Is[EntryColumn] = Is("open_position", ">", "")
 
 
 class EntryFilter(NamedTuple):
-    """All but `status` and `instance_id` match open entries only."""
+    """`assignee`, `disturbance`, `roles` and `overdue` match open entries only."""
 
     status: str | None = None
     instance_id: str | None = None
@@ -32,6 +32,7 @@ class EntryFilter(NamedTuple):
     roles: Collection[str] | None = None
     overdue: bool = False
     include_closed: bool = False
+    newest_first: bool = False
 
 
 def entry_in(row: EntryRow) -> ReviewEntry:
@@ -59,7 +60,7 @@ class WorklistQueries(Queries):
         return found
 
     def list_entries(self, wanted: EntryFilter, after: str | None, limit: int | None) -> list[EntryRow]:
-        """Oldest first. There may be more than `limit`."""
+        """There may be more than `limit`."""
         columns: tuple[EntryColumn, ...] = ("instance_id", "assignee", "disturbance", "status")
         given = zip(
             columns, (wanted.instance_id, wanted.assignee, wanted.disturbance, wanted.status), strict=True
@@ -78,11 +79,13 @@ class WorklistQueries(Queries):
         if wanted.roles is not None:
             ways = [[Is("owner", "=", role)] for role in ("", *wanted.roles)]
             ways += [[Is("deputy", "=", role)] for role in wanted.roles]
+        backwards = wanted.newest_first
+        where.append(Is(order, "<", after) if backwards and after else Is(order, ">", after or ""))
         found = (
-            self._in(ENTRIES).find(*way, *where, Is(order, ">", after or ""), order=order, limit=limit)
+            self._in(ENTRIES).find(*way, *where, order=order, descending=backwards, limit=limit)
             for way in ways
         )
-        return sorted({row for rows in found for row in rows}, key=_position_of)
+        return sorted({row for rows in found for row in rows}, key=_position_of, reverse=backwards)
 
     def count_open_entries(
         self,
