@@ -32,8 +32,16 @@ def test_the_confirm_form_has_a_row_for_each_needed_output(engine, ann, doubtful
 def test_a_needed_output_that_is_left_empty_is_asked_for_again(engine, ann, doubtful):
     entry = doubtful("number")
     page = ann.send(ann.get(f"/reviews/{entry.id}"), "confirm", note="seen")
-    assert "give these: number (for keep)" in page.text
+    assert "A later step needs “number”" in page.text
+    assert page.text.count('aria-invalid="true"') == 1
     assert engine.reviews.get(entry.id).is_open
+
+
+@pytest.mark.parametrize("kind", ["string", "decimal"])
+def test_null_stands_for_an_output_that_is_not_known(engine, ann, doubtful, kind):
+    entry = doubtful("number")
+    ann.send(ann.get(f"/reviews/{entry.id}"), "confirm", note="seen", value="null", type=kind)
+    assert engine.instance(entry.instance_id).context["kept"] == [None]
 
 
 def test_date_fields_show_their_form_and_are_converted(engine, person):

@@ -270,3 +270,24 @@ def test_only_the_outcomes_that_need_a_field_demand_it(engine, ann, grant):
     assert engine.instance(grant.instance_id).context["approval_outcome"] == "reject"
     with pytest.raises(WfcoreError, match="no outcome 'aprove'"):
         engine.deploy(engine.definition("grant").source.replace(b'for="approve"', b'for="aprove"'))
+
+
+def test_closed_entries_have_a_list_of_the_visitors_roles_newest_first(engine, person, failed, monkeypatch):
+    monkeypatch.setattr("wfcore_adapters.console.pages.queue.PAGE_SIZE", 2)
+    monkeypatch.setattr("wfcore_adapters.console.pages.queue._MOST_READS", 2)
+    for number in range(8):
+        entry = failed(f"order:{number}")
+        if number > 2:
+            engine.reviews.handover(entry.id, role="lead", actor="user:ann")
+        engine.reviews.discard(entry.id, "A test", actor="user:lea")
+    failed("order:9")
+
+    def pages_of(name):
+        address = "/?view=closed"
+        while address:
+            text = person(name).get(address).text
+            yield "".join(re.findall(r">order:(\d)<", text)) or re.findall("<h2>(.*?)<", text)[-1]
+            address = "".join(re.findall('rel="next" href="(.*?)"', text)).replace("&amp;", "&")
+
+    assert list(pages_of("ann")) == ["None of yours on this page", "2", "10"]
+    assert list(pages_of("vic")) == ["76", "54", "32", "10"]

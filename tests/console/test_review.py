@@ -221,3 +221,17 @@ def test_a_value_deep_in_a_large_context_can_be_found_and_corrected(engine, ann,
     assert {"warehouse", "last"} <= ann.forms(page).names.keys()
     ann.send(ann.get(f"/reviews/{entry.id}?find=a-1999"), "release", {"rows › 2000 › sku": "B-1"})
     assert context(engine, entry)["rows"][-2:] == [{"sku": "A-1998"}, {"sku": "B-1"}]
+
+
+def test_the_timeline_does_not_call_a_queued_step_started(engine, ann, failed):
+    entry = failed()
+    engine.queues.pause("erp")
+    page = ann.send(ann.get(f"/reviews/{entry.id}"), "release")
+    assert (page.text.count("Queued for a worker"), ">Started<" in page.text) == (2, False)
+
+
+def test_a_role_is_not_taken_for_a_person(engine, ann, failed):
+    entry = failed()
+    page = ann.send(ann.get(f"/reviews/{entry.id}"), "handover", to="Lead")
+    assert "is a role, and not a person" in page.text
+    assert engine.reviews.get(entry.id).assignee is None

@@ -15,6 +15,11 @@ PAID = '<task type="wait" id="payment" signal="paid" timeout="3d"/>'
 
 
 @pytest.fixture
+def store_url(db_url):
+    return db_url
+
+
+@pytest.fixture
 def engine(db_url, clock):
     def work(step: Step, **params):
         if params.get("answer") == "no":

@@ -37,6 +37,7 @@ from wfcore.hosting.recovery import (
 )
 from wfcore.hosting.refs import kind_of_ref, refs_meant
 from wfcore.hosting.standing import LiveStep, QueuePlace, Standing, standing_of
+from wfcore.hosting.temporaries import Temporaries
 from wfcore.hosting.worklist import CHILD_ENDED, NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
 from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, progress, variables_at
 from wfcore.migration import judge_change, needed_outputs
@@ -59,6 +60,7 @@ __all__ = [
     "Standing",
     "Submission",
     "Symptoms",
+    "Temporaries",
     "TimerFacts",
     "Worklist",
     "accepted_completion",

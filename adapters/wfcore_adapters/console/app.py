@@ -53,7 +53,7 @@ def create_app(
     app.jinja_env.globals.update(
         console_title=title,
         csrf_token=protection.csrf_token,
-        name_of_case=common.case_name,
+        case_name=common.case_name,
         same_page=common.same_page,
         typed=forms.typed,
         problem_with=forms.problem_with,

@@ -5,7 +5,7 @@ as such even if another branch of the workflow has changed the variable since th
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -124,12 +124,15 @@ def named_corrections(form: MultiDict[str, str], variables: Variables) -> Variab
     return changed
 
 
-def named_values(form: MultiDict[str, str]) -> Variables:
-    """Rows of name, value and type, as new variables."""
+def outputs(form: MultiDict[str, str], needed: Mapping[str, str]) -> Variables:
+    """Rows of name, value and type, as a task's outputs. `needed` has the labels of those that must be given."""
     found: Variables = {}
     for field, name, text, kind in _rows(form):
         with reading(field):
-            found[_named(name)] = _value(name, text, kind)
+            if name in needed and not text.strip():
+                raise BadValue(f"a later step needs “{needed[name]}”: give it, or null if it is not known")
+            label = needed.get(name) or _named(name)
+            found[name] = None if text.strip() == "null" else _value(label, text, kind)
     return found
 
 

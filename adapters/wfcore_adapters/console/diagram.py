@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wfcore import Definition, Kind, Record, Task, Tasks
 from wfcore.effects import task_of
-from wfcore.hosting import Standing
+from wfcore.hosting import Standing, Temporaries
 
 _MOST_BOXES = 400
 # Each level costs width on the page, and frames on Python's stack in the template.
@@ -85,19 +85,13 @@ class Box(NamedTuple):
 
 def diagram(definition: Definition, standing: Standing, records: Sequence[Record]) -> list[Column]:
     """The workflow itself, then its `<on_cancel>` and subflows. `records` may be just the history's end."""
-    drawing = _Drawing(standing, records)
+    drawing = _Drawing(standing, records, Temporaries(definition))
     lanes = [
         drawing.lane(_CAPTIONS.get(body.slot, ""), body.tasks, 0)
         for body in definition.root.bodies()
         if body.tasks
     ]
     return lanes + [drawing.lane(f"Subflow {name}", tasks, 0) for name, tasks in definition.subflows.items()]
-
-
-def _caption(slot: str, caption: str) -> str:
-    if slot == "catch" and (when := caption.removeprefix("catch")):
-        return f"If that fails, and{when}"
-    return _CAPTIONS.get(slot, "{}").format(caption)
 
 
 def _last_marks(records: Sequence[Record]) -> dict[str, str]:
@@ -116,8 +110,8 @@ def _last_marks(records: Sequence[Record]) -> dict[str, str]:
 
 
 class _Drawing:
-    def __init__(self, standing: Standing, records: Sequence[Record]) -> None:
-        self._blocks = standing.blocks
+    def __init__(self, standing: Standing, records: Sequence[Record], temporaries: Temporaries) -> None:
+        self._blocks, self._temporaries = standing.blocks, temporaries
         self._live = defaultdict[str, Counter[str]](Counter)
         for step in standing.steps:
             if step.kind != "reminder":
@@ -130,27 +124,41 @@ class _Drawing:
         self._room = _MOST_BOXES
 
     def lane(self, caption: str, tasks: Tasks, depth: int, in_live_loop: bool = False) -> Column:
-        boxes = []
-        for task in tasks:
+        boxes, drawn = [], self._drawn(tasks)
+        for task in drawn:
             if not self._room or depth > _DEEPEST:
                 break
             self._room -= 1
             boxes.append(self._box(task, depth, in_live_loop))
-        if (
-            self._is_cut
-        ):  # What lies before a task that has begun is over, though nothing here says how it ended.
+        # What lies before a task that has begun is over, though nothing here says how it ended.
+        if self._is_cut:
             reached = max((index for index, box in enumerate(boxes) if box.mark), default=0)
             boxes[:reached] = [
                 box if box.mark else box._replace(mark="done", state="passed") for box in boxes[:reached]
             ]
-        return Column(caption, boxes, len(tasks) - len(boxes))
+        return Column(caption, boxes, len(drawn) - len(boxes))
+
+    def _drawn(self, tasks: Tasks) -> list[Task]:
+        """Bookkeeping is left out, unless the instance stands at it."""
+        return [
+            each for each in tasks if self._live[each.name] or not self._temporaries.are_all_set_by(each.id)
+        ]
+
+    def _caption(self, slot: str, caption: str) -> str:
+        caption = self._temporaries.spelled_out(caption)
+        if self._temporaries.occur_in(caption):  # Such as the counter of a plain `for`.
+            return ""
+        if slot == "catch" and (when := caption.removeprefix("catch")):
+            return f"If that fails, and{when}"
+        return _CAPTIONS.get(slot, "{}").format(caption)
 
     def _box(self, task: Task, depth: int, in_live_loop: bool) -> Box:
         task, written = task.as_written()
-        bodies = [body for body in written if body.tasks]
+        bodies = [body for body in written if self._drawn(body.tasks)]
         goes_on = in_live_loop or (task.is_loop and task.name in self._blocks)
         lanes = [
-            self.lane(_caption(body.slot, body.caption), body.tasks, depth + 1, goes_on) for body in bodies
+            self.lane(self._caption(body.slot, body.caption), body.tasks, depth + 1, goes_on)
+            for body in bodies
         ]
         kind = _TYPES.get(task.type, task.type.capitalize())
         side_by_side = bool(bodies) and bodies[0].slot in _SIDE_BY_SIDE

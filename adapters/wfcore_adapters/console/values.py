@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from wfcore.hosting import Temporaries
 from wfcore.review import ValuePath
 from wfcore.values import Value, Variables
 from wfcore.values.fields import type_of
@@ -31,6 +32,9 @@ class Leaf(NamedTuple):
     @property
     def label(self) -> str:
         return " › ".join(str(step + 1) if isinstance(step, int) else step[:200] for step in self.path)
+
+    def label_among(self, temporaries: Temporaries) -> str:
+        return Leaf((temporaries.label(str(self.path[0])), *self.path[1:]), None).label
 
     @property
     def text(self) -> str:

@@ -10,6 +10,7 @@ from wfcore.review import ReviewEntry
 from wfcore_adapters.console.access import User
 from wfcore_adapters.console.forms import WrongFields
 from wfcore_adapters.console.pages.common import engine, visitor
+from wfcore_adapters.console.wording import words
 
 
 def known_roles() -> list[str]:
@@ -31,6 +32,8 @@ def check_recipient(actor: str, work: ReviewEntry | HumanTask) -> None:
             raise WrongFields({"to": f"there is nobody called {quoted(actor)}{did_you_mean(actor, roles)}"})
         if not work.concerns(roles[actor]):
             raise WrongFields({"to": f"{actor} does not have the role that this needs"})
+    elif words(actor).casefold() in {words(role).casefold() for role in known_roles()}:
+        raise WrongFields({"to": f"{quoted(actor)} is a role, and not a person"})
 
 
 def _users() -> list[User] | None:

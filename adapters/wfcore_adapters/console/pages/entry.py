@@ -9,6 +9,7 @@ from flask import Blueprint, Response, abort, g, render_template, request, url_f
 from flask.typing import ResponseReturnValue
 
 from wfcore import Refused
+from wfcore.hosting import Temporaries
 from wfcore.problems import unwrapped
 from wfcore.review import ReviewEntry, commands
 from wfcore.values import Variables
@@ -21,8 +22,8 @@ from wfcore_adapters.console.pages.common import (
     done,
     engine,
     require,
+    timeline,
     visitor,
-    worth_showing,
 )
 from wfcore_adapters.console.pages.form_facts import UNREADABLE, form_facts
 from wfcore_adapters.console.wording import words
@@ -63,7 +64,8 @@ def show(entry_id: str) -> str:
     permission = commands.permission(entry, "confirm", me.actor)
     data = values.excerpt(facts.variables, request.values.get("find", ""))
     boxes = corrections.boxes(data.leaves, request.form, facts.variables)
-    records = engine().history(entry.instance_id, last=_RECORDS_SEARCHED)
+    temporaries = _temporaries(entry)
+    records = timeline(engine().history(entry.instance_id, last=_RECORDS_SEARCHED), temporaries)
     return render_template(
         "entry.html",
         entry=entry,
@@ -76,12 +78,20 @@ def show(entry_id: str) -> str:
         has_newer=has_newer,
         fault=fault,
         needed=needed,
+        temporaries=temporaries,
         roles=[(role, words(role)) for role in known_roles() if role != entry.owner] if offered else [],
         people=known_people(line.actor for line in entry.log) if offered else (),
-        records=[record for record in worth_showing(records) if entry.is_about(record.task)][:_RECORDS_SHOWN],
+        records=[record for record in records if entry.is_about(record.task)][:_RECORDS_SHOWN],
         differences=values.differences,
         excerpt=values.excerpt,
     )
+
+
+def _temporaries(entry: ReviewEntry) -> Temporaries:
+    try:
+        return Temporaries(engine().instance(entry.instance_id).definition)
+    except StoreError:
+        return Temporaries()
 
 
 @pages.get("/revision")
@@ -163,10 +173,8 @@ def _holder(entry: ReviewEntry) -> str:
 
 
 def _outputs(entry: ReviewEntry) -> Variables:
-    """The page fills in the needed names itself, so one with an empty value has not been given."""
-    given = corrections.named_values(request.form)
-    needed = engine().reviews.needed_outputs(entry.id) if "" in given.values() else {}
-    return {name: value for name, value in given.items() if value != "" or name not in needed}
+    needed, label = engine().reviews.needed_outputs(entry.id), _temporaries(entry).label
+    return corrections.outputs(request.form, {name: label(name) for name in needed})
 
 
 def _corrected(entry: ReviewEntry) -> Variables:

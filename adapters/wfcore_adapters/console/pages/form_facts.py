@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from wfcore.hosting import Temporaries
 from wfcore.review import ReviewEntry
 from wfcore.values import Variables
 from wfcore.values.masking import MASK
@@ -28,7 +29,7 @@ def form_facts(entry: ReviewEntry) -> FormFacts:
     hidden |= {str(leaf.path[0]) for leaf in excerpt(variables).leaves if leaf.masked}
     task = definition.tasks.get(entry.task_id)
     return FormFacts(
-        variables,
+        Temporaries(definition).left_out_of(variables, task),
         sorted(hidden | definition.sensitive),
         has_secret_outputs=task is None or task.sensitive,
         can_verify=task is not None and any(body.slot == "verify" for body in task.bodies()),

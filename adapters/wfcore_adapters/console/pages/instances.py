@@ -4,11 +4,11 @@ import secrets
 from functools import partial
 from typing import Any, cast
 
-from attrs import evolve
 from flask import Blueprint, Response, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from wfcore import Field, Kind, Record, Refused, Status, StatusName
+from wfcore import Field, Record, Refused, Status, StatusName
+from wfcore.hosting import Temporaries
 from wfcore.review import refuse_ambiguous
 from wfcore.values.fields import field_type
 from wfcore_adapters.console import values
@@ -21,8 +21,8 @@ from wfcore_adapters.console.pages.common import (
     done,
     engine,
     require,
+    timeline,
     visitor,
-    worth_showing,
 )
 from wfcore_adapters.console.reports import Line
 from wfcore_adapters.engine.calls.instances import Instance
@@ -81,7 +81,7 @@ def _badge_of(instance: Instance) -> str:
 @pages.get("/<instance_id>")
 def show(instance_id: str) -> str:
     me = visitor()
-    roles = None if me.oversees else me.role_filter
+    roles = me.visible_roles
     entries = engine().reviews.list(instance_id=instance_id, roles=roles, limit=_OPEN_WORK_SHOWN)
     require(me.oversees or bool(entries), "You can see an instance only while it has an open entry of yours.")
     most = _MOST_RECORDS if asked("timeline") else _RECORDS
@@ -89,13 +89,12 @@ def show(instance_id: str) -> str:
     try:
         details = _details(instance_id, records)
     except StoreError as fault:  # A dead letter has its history, but no state to show.
-        details = {"fault": fault}
+        details = {"fault": fault, "records": timeline(records, Temporaries())}
     return render_template(
         "instance.html",
         instance_id=instance_id,
         entries=entries,
         tasks=engine().tasks.list(instance_id=instance_id, roles=roles, limit=_OPEN_WORK_SHOWN),
-        records=[*map(_as_asked_for, worth_showing(records))],
         badge_of=_badge_of,
         signal_id=f"console:{secrets.token_hex(8)}",
         cut_at=most if len(records) == most else None,
@@ -103,24 +102,20 @@ def show(instance_id: str) -> str:
     )
 
 
-def _as_asked_for(record: Record) -> Record:
-    """The history notes an action when it is asked for, which may be long before a worker begins it."""
-    is_plain = record.kind is Kind.STARTED and record.message == "Started"
-    return evolve(record, message="Queued for a worker") if is_plain else record
-
-
 def _details(instance_id: str, records: list[Record]) -> dict[str, Any]:
     instance = engine().instance(instance_id)
     result, standing, oversees = instance.masked_result, engine().standing(instance.id), visitor().oversees
     parents = engine().instances(search=instance.parent) if oversees and instance.parent else []
+    temporaries = Temporaries(instance.definition)
     return {
         "instance": instance,
+        "records": timeline(records, temporaries),
         "flows": diagram(instance.definition, standing, records),
         "standing": standing,
         "signal_choices": [(name, name) for name in standing.signals],
         "parent": next(iter(parents), None),
         "children": engine().instances(parent=instance.id, limit=_OPEN_WORK_SHOWN) if oversees else [],
-        "context": values.excerpt(instance.masked_context, asked("find") or ""),
+        "context": values.excerpt(temporaries.left_out_of(instance.masked_context), asked("find") or ""),
         "progress": values.excerpt(instance.progress),
         "result": None if result is None else values.excerpt({"result": result}),
     }

@@ -22,6 +22,7 @@ from wfcore_adapters.console.pages.common import (
     case_name,
     done,
     engine,
+    gathered,
     require,
     unless_emptied,
     visitor,
@@ -42,25 +43,18 @@ _RECORDS_SEARCHED = 1000
 
 @pages.get("")
 def inbox() -> ResponseReturnValue:
-    view, after = asked("view"), asked("after")
+    view = asked("view")
     require(view != "all" or visitor().oversees)
     if view == "all":
-        found = engine().tasks.list(limit=PAGE_SIZE, after=after)
+        found = engine().tasks.list(limit=PAGE_SIZE, after=asked("after"))
     else:
-        found = _offered(visitor().actor if view == "mine" else None, after)
+        found = gathered(partial(_offered, visitor().actor if view == "mine" else None))
     return unless_emptied(found) or render_template("tasks.html", tasks=found, view=view)
 
 
 def _offered(assignee: str | None, after: str | None) -> Page[HumanTask]:
-    """The next page that has any task from which the visitor is not excluded."""
-    while True:
-        page = engine().tasks.list(
-            roles=visitor().role_filter, assignee=assignee, limit=PAGE_SIZE, after=after
-        )
-        offered = [task for task in page if visitor().actor not in task.excluded]
-        if offered or page.next is None:
-            return Page(offered, page.next)
-        after = page.next
+    page = engine().tasks.list(roles=visitor().role_filter, assignee=assignee, limit=PAGE_SIZE, after=after)
+    return Page([task for task in page if visitor().actor not in task.excluded], page.next)
 
 
 def address_of(task: HumanTask) -> str:
