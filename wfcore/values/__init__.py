@@ -147,6 +147,13 @@ def _convert_scalar(data: object) -> Value:
     raise _Misfit(f"an object of type {type(data).__name__} is not a JSON value or a decimal")
 
 
+def is_storable(kind: Any) -> bool:
+    """Whether `to_value` takes instances of the class, given that it takes what they hold."""
+    known = (*_SCALARS, *_CONTAINERS, str, Enum, date, time, timedelta, UUID)
+    is_known = issubclass(kind, known) or stored_fields(kind) is not None or _is_textual(kind)
+    return is_known and not hasattr(kind, "get_secret_value")
+
+
 def _is_textual(kind: Any) -> bool:
     """A model of pydantic's first version is not, nor is a marker that has no text of its own."""
     return (
