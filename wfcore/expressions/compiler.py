@@ -109,6 +109,8 @@ class Compiler:
                 return lambda scopes, meter: (
                     then(scopes, meter) if test(scopes, meter) else otherwise(scopes, meter)
                 )
+            case nodes.Concat() if self._is_python:
+                return self._apply(node, python.concatenated, node.nodes)
             case nodes.Concat():
                 return self._apply(node, lambda meter, *parts: join_as_text(meter, list(parts)), node.nodes)
             case nodes.List() | nodes.Tuple():

@@ -12,7 +12,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from itertools import chain
 
-from wfcore.expressions.budget import Meter
+from wfcore.expressions.budget import Meter, join_as_text
 from wfcore.expressions.errors import ExpressionError
 from wfcore.expressions.exactness import in_range, out_of_range
 from wfcore.expressions.operators import OPERATORS as BOUNDED
@@ -158,6 +158,11 @@ def _equal(meter: Meter, left: Value, right: Value) -> bool:
     if type(left) is type(right):
         meter.read_all(left)
     return bool(left == right)
+
+
+def concatenated(meter: Meter, *parts: Value) -> Value:
+    """An f-string. What is annotated `int` may be a boolean."""
+    return join_as_text(meter, [str(each) if each is None or type(each) is bool else each for each in parts])
 
 
 def _extreme(choose: Function) -> Function:
