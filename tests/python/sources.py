@@ -72,12 +72,12 @@ def workflow(body, head=HEAD):
     ]
 
 
-def refusal(body):
+def refusal(body, head=HEAD):
     """The line within the body, and the message."""
     try:
-        SimulatedEngine(workflow(body))
+        SimulatedEngine(workflow(body, head))
     except ConfigurationError as error:
         [(file, problem), *_] = error.problems
         assert file == "shop.py"
-        return problem.line - HEAD.count("\n") - 2, problem.message
+        return problem.line - head.count("\n") - 2, problem.message
     return None

@@ -187,6 +187,8 @@ def _read(body: FunctionBody, node: ast.expr) -> Action:
         body.refuse(node, "this must be the call of one step, webhook, mail or other workflow")
     check_awaiting(body, node, is_async=inspect.iscoroutinefunction(function))
     action = step(body, node, function) or _KINDS[function](body, node)
+    if action.kind == "call":
+        inputs.check_storable(body, node, action.shape, f"the result of the step `{action.about}`")
     return action._replace(options={**action.options, **options})
 
 

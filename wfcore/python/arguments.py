@@ -77,6 +77,9 @@ class Arguments:
                 given[name], f"`{ast.unparse(node.func)}` has no option `{name}`{did_you_mean(name, known)}"
             )
         self.nodes = {name: each for name, each in given.items() if not _is_none(each)}
+        for name, parameter in signature.parameters.items():
+            if parameter.default is parameter.empty and name in given.keys() - self.nodes.keys():
+                body.refuse(given[name], f"`{ast.unparse(node.func)}` needs its `{name}`, and not None")
         for each in self.nodes.values() if ahead else ():
             for part in _parts(each):
                 if _calls_out(body, part):

@@ -92,11 +92,20 @@ def augment(body: FunctionBody, uses: sharing.Uses, node: ast.AugAssign) -> None
     if any(form.kind in (list, dict, set) for form in old.shape):
         sharing.check_change(body, uses, target)
         operand = operators.as_list(body, node, operand) if isinstance(node.op, ast.Add) else operand
+    elif _may_change(node.op, old, operand) and not sharing.is_scalar(body, uses, target):
+        plain = f"{ast.unparse(target)} = {ast.unparse(ast.BinOp(target, node.op, node.value))}"
+        sharing.check_change(body, uses, target, f"as its type is not known, write `{plain}`")
     term = operators.calculate(body, node, node.op, old, operand)
     if isinstance(target, ast.Subscript):
         _put(body, uses, target, key, term)
     else:
         bind(body, target, term)
+
+
+def _may_change(operator: ast.operator, old: Term, operand: Term) -> bool:
+    """Whether a value of unknown type is changed in place, should it be a list."""
+    extends = isinstance(operator, ast.Add) and any(form.kind in (list, object) for form in operand.shape)
+    return old.shape >= shapes.ANY and (extends or isinstance(operator, ast.Mult))
 
 
 def change(body: FunctionBody, uses: sharing.Uses, node: ast.expr) -> bool:
@@ -111,7 +120,9 @@ def change(body: FunctionBody, uses: sharing.Uses, node: ast.expr) -> bool:
             node,
             f"of the changes in place, a workflow has {', '.join(_CHANGING)} and d[key] = value; assign a new value",
         )
-    sharing.check_change(body, uses, callee.value)
+    name = sharing.check_change(body, uses, callee.value)
+    if isinstance(lazy := node.args[0], ast.GeneratorExp) and any(lazy in use.around for use in uses[name]):
+        body.refuse(lazy, f"this generator would see `{name}` change as it goes; write a `for`")
     if callee.attr != "append":
         body.iterated.update(node.args)
         body.consumed.update(node.args)

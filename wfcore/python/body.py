@@ -107,6 +107,8 @@ class FunctionBody:
         raise NotImplementedError
 
     def whole(self) -> list[Tag]:
+        if not isinstance(self.node.body[-1], ast.Return | ast.Raise):
+            self.learn(RESULT, shapes.NONE)
         return self.block(self.node, lambda: self.run(self.node.body))
 
     def origin(self, node: ast.AST) -> SourcePlace:
@@ -175,10 +177,8 @@ class FunctionBody:
 
     def fresh(self, wanted: str) -> str:
         """A name that no other variable has."""
-        names = self.unit.names
-        names.add(
-            name := self.unit.unused("variable", wanted, lambda each: each in names or each in RESERVED)
-        )
+        names, hidden = self.unit.names, {*RESERVED, *self.comprehended}
+        names.add(name := self.unit.unused("variable", wanted, lambda each: each in names or each in hidden))
         return name
 
     def temporary(self, about: str) -> str:

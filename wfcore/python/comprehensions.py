@@ -54,7 +54,9 @@ def unpacked(body: FunctionBody, target: ast.expr, term: Term) -> list[tuple[ast
 
 def _item(body: FunctionBody, target: ast.expr, items: Term) -> tuple[str, dict[str, Term], Term | None]:
     """The variable for an element, what the target's names stand for, and a test that fails if they do not fit."""
-    wanted = "_".join(each.id for each in ast.walk(target) if isinstance(each, ast.Name)).strip("_") or "item"
+    wanted = (
+        "_".join(each.id for each in ast.walk(target) if isinstance(each, ast.Name)).strip("_<>") or "item"
+    )
     is_free = not body.has(wanted) and wanted not in body.comprehended and body.stored(wanted) == wanted
     name = wanted if is_free and wanted not in body.unit.names else body.fresh(wanted)
     pairs = unpacked(body, target, Term(name, shapes.elements_of(items.shape), is_sure=True))

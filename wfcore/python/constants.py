@@ -2,13 +2,12 @@
 
 import ast
 import builtins
-import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
-from types import MappingProxyType
+from enum import Enum, EnumType
+from types import MappingProxyType, ModuleType
 from typing import Any, Final
 from uuid import UUID
 
@@ -16,7 +15,7 @@ from wfcore.python import shapes, vocabulary
 from wfcore.python.body import FunctionBody
 from wfcore.python.declarations import mark_of
 from wfcore.python.markup import Term, literal
-from wfcore.values import BadValue, to_value
+from wfcore.values import BadValue, is_storable, to_value
 from wfcore.values.records import is_model, stored_fields
 from wfcore.values.times import duration_text, micros_in
 
@@ -63,7 +62,7 @@ def _attribute(body: FunctionBody, node: ast.Attribute, owner: object) -> object
     is_field = (node.attr in (stored_fields(kind) or ()) and _is_frozen(kind)) or node.attr in getattr(
         kind, "_fields", ()
     )
-    if inspect.ismodule(owner) or inspect.isclass(owner) or is_field:
+    if issubclass(kind, ModuleType | type) or is_field:  # `isinstance` would wake a lazy object.
         if not hasattr(owner, node.attr):
             body.refuse(node, f"`{ast.unparse(node.value)}` has no attribute `{node.attr}`")
         return getattr(owner, node.attr)
@@ -92,26 +91,35 @@ def _is_frozen(kind: Any) -> bool:
 
 def _is_constant(value: object) -> bool:
     kind: Any = type(value)
-    if kind in (dict, MappingProxyType) or isinstance(value, list | tuple | set | frozenset):
+    if kind in (dict, MappingProxyType) or issubclass(kind, list | tuple | set | frozenset):
         members: Any = value
         return all(map(_is_constant, members.values() if isinstance(value, Mapping) else members))
     if (fields := stored_fields(kind)) is not None and not isinstance(value, Enum):
         return _is_frozen(kind) and all(_is_constant(getattr(value, name)) for name in fields)
-    return not isinstance(value, Mapping)
+    return is_storable(kind) and not issubclass(kind, Mapping)
+
+
+def _why_no_constant(written: str, kind: type) -> str:
+    if kind.__module__ == "logging":
+        return "a workflow does not log, and its history shows what it did; move this into a step"
+    if issubclass(kind, EnumType):
+        return f"a workflow cannot go through an enum's class; make list({written}) a constant of the module"
+    if kind.__module__ == "builtins" and kind not in (*_CONTAINERS.values(), dict):
+        return f"`{written}` cannot be stored; move this into a step"
+    advice = "read it in a step, or name a setting as flow.Secret and base= do"
+    return f"`{written}` is no constant, and may hold a secret that must not be stored; {advice}"
 
 
 def term_of(body: FunctionBody, node: ast.expr, value: object) -> Term:
     if not _is_constant(value):
-        advice = "read it in a step, or name a setting as flow.Secret and base= do"
-        body.refuse(
-            node,
-            f"`{ast.unparse(node)}` is no constant, and may hold a secret that must not be stored; {advice}",
-        )
+        body.refuse(node, _why_no_constant(ast.unparse(node), type(value)))
+    for cause in shapes.unstorable(shape := shapes.shape_of_value(value)):
+        body.refuse(node, f"a workflow cannot hold `{ast.unparse(node)}`: it has {cause}")
     try:
         code, level = literal(to_value(value, f"`{ast.unparse(node)}`"))
     except BadValue as problem:
         body.needs_step(node, f"a workflow cannot hold {problem}")
-    return Term(code, shapes.shape_of_value(value), level, is_sure=True)
+    return Term(code, shape, level, is_sure=True)
 
 
 def fixed(body: FunctionBody, node: ast.expr | None) -> Any:

@@ -59,6 +59,7 @@ class WorkflowOptions(TypedDict, total=False):
     owner: str
     deputy: str
     escalate_after: Duration
+    next_step: str
     sensitive: Sequence[str]
     timer: Timer
     max_rounds: int

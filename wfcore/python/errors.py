@@ -53,8 +53,9 @@ def first_action(tasks: list[Tag]) -> str:
 
 def _catch(body: FunctionBody, node: ast.ExceptHandler, taken: set[object]) -> Tag:
     written: Any = constants.fixed(body, node.type)
-    kinds = set(written) if isinstance(written, tuple) else {written}
-    if not kinds <= {vocabulary.Failed, vocabulary.Unknown}:
+    listed = written if isinstance(written, tuple) else [written]
+    kinds = {each if inspect.isclass(each) else None for each in listed}
+    if not kinds or kinds - {vocabulary.Failed, vocabulary.Unknown}:
         advice = "write `except flow.Failed as error`, and tell errors apart by error.code"
         body.refuse(node, f"a step's exception arrives as flow.Failed, whatever its class; {advice}")
     if kinds <= taken:
@@ -82,7 +83,7 @@ def throw(body: FunctionBody, node: ast.Raise) -> None:
     raised = node.exc
     if raised is None or (isinstance(raised, ast.Name) and body.has(raised.id)):
         error = body.error if raised is None else body.value(raised)
-        if error is None or error.shape - ERROR.shape:
+        if error is None or error.shape - ERROR.shape - shapes.NONE:
             body.refuse(node, "only an error that an `except` has taken can be raised again")
         body.task(node, "fail", "raise", error=error.code, final="true")
         return

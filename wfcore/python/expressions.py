@@ -4,6 +4,7 @@ import ast
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
+from types import MethodDescriptorType
 from typing import Any
 
 from wfcore.python import (
@@ -36,13 +37,15 @@ _NOT_HERE: dict[type, str] = {
 }
 _INSTEAD = {
     **dict.fromkeys(
-        ("now", "utcnow", "today", "time", "monotonic"), "use flow.now(), whose answer is stored"
+        ("time", "time_ns", "monotonic", "perf_counter"), "use flow.now(), whose answer is stored"
     ),
+    **dict.fromkeys(("map", "filter"), "write a comprehension"),
     "sleep": "use flow.sleep(), which survives a restart",
     **dict.fromkeys(("gather", "create_task", "wait"), "use flow.parallel(), flow.race() or flow.each()"),
     "isinstance": "compare a field that tells the classes apart, or move this into a step",
     **dict.fromkeys(("set", "frozenset"), "use a list, or move this into a step"),
 }
+_CLOCKS = ("now", "utcnow", "today", "localtime", "localdate")
 _STANDARD = (None, "builtins", "datetime", "time", "asyncio.tasks")
 
 
@@ -216,6 +219,10 @@ def _call(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
         return _SPELLINGS[function](body, node, into)
     if _is_among(function, functions.FUNCTIONS):
         return functions.FUNCTIONS[function](body, node)
+    if isinstance(function, MethodDescriptorType) and function.__objclass__ is str and node.args:
+        # As in key=str.lower.
+        callee = ast.copy_location(ast.Attribute(node.args[0], function.__name__, ast.Load()), node)
+        node, function = ast.copy_location(ast.Call(callee, node.args[1:], node.keywords), node), UNKNOWN
     if function is UNKNOWN and isinstance(callee, ast.Attribute):
         return functions.method(body, node, callee)
     if function is UNKNOWN:
@@ -244,6 +251,8 @@ def _why_not(written: str, function: object) -> str:
             else "a `with`"
         )
         return f"flow.{name} belongs in {place}"
+    if name in _CLOCKS:  # Whichever library it is from.
+        return f"a workflow cannot call `{written}`; {_INSTEAD['time']}"
     if module in _STANDARD and name in _INSTEAD:
         return f"a workflow cannot call `{written}`; {_INSTEAD[name]}"
     return f"a workflow cannot call `{written}`, as it is never run itself; move this into a step"

@@ -5,7 +5,7 @@ import dataclasses
 import math
 import typing
 from collections.abc import Callable, Mapping
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial, reduce
 from typing import TypeAlias
@@ -13,15 +13,20 @@ from typing import TypeAlias
 import attrs
 
 from wfcore.expressions.python import TEXT_METHODS
-from wfcore.python import arguments, comprehensions, operators, records, shapes, texts
+from wfcore.python import arguments, comprehensions, constants, operators, records, shapes, texts
 from wfcore.python.body import FunctionBody
-from wfcore.python.markup import Term
+from wfcore.python.markup import Level, Term
 from wfcore.python.shapes import Shape, TypeForm
+from wfcore.values.hints import signature_of
 from wfcore.values.times import micros_in
 
 Translate: TypeAlias = Callable[[FunctionBody, ast.Call], Term]
 
 _UNITS = ("days", "seconds", "microseconds", "milliseconds", "minutes", "hours", "weeks")
+_INSTEAD = {
+    "format": "use an f-string",
+    **dict.fromkeys(("strftime", "isoformat"), "use flow.strftime"),
+}
 
 
 def _operands(
@@ -35,7 +40,13 @@ def _operands(
         body.iterated.add(node.args[0])
         body.consumed.add(node.args[0])
     named = {each.arg or "": each.value for each in node.keywords if each.arg != "key"}
-    terms = body.values(node, [*node.args, *named.values()])
+    operands = [*node.args, *named.values()]
+    if operands and isinstance(operands[0], ast.GeneratorExp):  # Python runs it after all other arguments.
+        others = [partial(body.without_tasks, each, partial(body.value, each)) for each in operands[1:]]
+        *terms, first = body.in_order(node, [*others, partial(body.value, operands[0])])
+        terms.insert(0, first)
+    else:
+        terms = body.values(node, operands)
     return terms[: len(node.args)], dict(zip(named, terms[len(node.args) :], strict=True))
 
 
@@ -96,6 +107,7 @@ def _with_keys(body: FunctionBody, node: ast.Call, elements: Term) -> tuple[Term
     if not any(form.kind is set for form in elements.shape):  # Being put in order, a set is fine here.
         elements = operators.as_list(body, node, elements)
     key = next((each.value for each in node.keywords if each.arg == "key"), None)
+    key = key if key and constants.known(body, key) is not None else None
     shape = shapes.elements_of(operators.searched(body, node, elements).shape)
     if key is None and shapes.is_ordered_as_stored(shape):
         return elements, {}
@@ -103,7 +115,7 @@ def _with_keys(body: FunctionBody, node: ast.Call, elements: Term) -> tuple[Term
         body.refuse(
             node, "a set has no order that lasts, so equal keys would have none; sort it without a key first"
         )
-    source, target = (ast.copy_location(ast.Name("each", ast.Load()), node) for _ in range(2))
+    source, target = (ast.copy_location(ast.Name("<each>", ast.Load()), node) for _ in range(2))
     body.ready[source] = elements._replace(shape=shapes.holding(list, shape))
 
     def key_of_item() -> Term:
@@ -112,7 +124,11 @@ def _with_keys(body: FunctionBody, node: ast.Call, elements: Term) -> tuple[Term
             return _sort_key(body, expression)
 
     loop = ast.comprehension(target, source, [], 0)
-    return elements, {"keys": comprehensions.comprehension(body, [loop], key_of_item)}
+    tasks, keys = body.apart(partial(comprehensions.comprehension, body, [loop], key_of_item))
+    if tasks and isinstance(node.args[0], ast.GeneratorExp):
+        body.refuse(node, "the key's steps would take turns with this generator; write a list comprehension")
+    body.add(tasks)
+    return elements, {"keys": keys}
 
 
 def _sorted(body: FunctionBody, node: ast.Call) -> Term:
@@ -235,7 +251,7 @@ FUNCTIONS: Mapping[object, Translate] = {
     sorted: _sorted,
     sum: _sum,
     timedelta: _timedelta,
-    typing.cast: lambda body, node: body.value(node.args[-1]),
+    typing.cast: lambda body, node: body.value(arguments.bound(body, node, signature_of(typing.cast))["val"]),
     **{each: partial(_text, each) for each in (str, repr)},
     **{each: partial(_sequence, each) for each in (list, tuple)},
     **{each: partial(_extreme, each.__name__) for each in (min, max)},
@@ -245,7 +261,7 @@ FUNCTIONS: Mapping[object, Translate] = {
 
 
 def method(body: FunctionBody, node: ast.Call, callee: ast.Attribute) -> Term:
-    """Of text, a dict, a decimal, a duration or a date."""
+    """Of text, a dict, a decimal, a duration, a date or a time."""
     arguments.refuse_stars(body, node)
     name = callee.attr
     if name == "join":
@@ -264,7 +280,7 @@ def method(body: FunctionBody, node: ast.Call, callee: ast.Attribute) -> Term:
     )
     if name in TEXT_METHODS and kinds <= {str}:
         return owner.filtered(name, _of_text(name), *given, **named)
-    if name == "join" and kinds <= {str} and len(terms) == 1:
+    if name == "join" and kinds <= {str} and len(given) == len(terms) == 1:
         _needing(body, node, Term("", shapes.elements_of(given[0].shape)), str)
         return operators.as_list(body, node, given[0]).filtered("join", shapes.TEXT, owner)
     if name in ("keys", "values", "items") and kinds <= {dict} and not terms:
@@ -284,8 +300,13 @@ def method(body: FunctionBody, node: ast.Call, callee: ast.Attribute) -> Term:
         return owner.filtered("float", shapes.of(float))
     if name == "isoformat" and kinds <= {date} and not terms:
         return owner._replace(shape=shapes.TEXT)
+    if name == "date" and kinds <= {datetime} and not terms:
+        return operators.micros(owner).filtered("as_date", shapes.of(date))
+    if name == "weekday" and kinds <= {date, datetime} and not terms:  # Day 0 was a Thursday.
+        return Term(f"({operators.whole_days(owner).code} + 3) % 7", shapes.INT, Level.PRODUCT)
     owners = " or ".join(map(shapes.name_of, forms))
-    return body.needs_step(node, f"a workflow cannot call the method `{name}` of {owners}")
+    advice = _INSTEAD.get(name, "move this into a step")
+    return body.refuse(node, f"a workflow cannot call the method `{name}` of {owners}; {advice}")
 
 
 def _of_text(name: str) -> Shape:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal, get_origin
 
 from wfcore.python import constants, records, shapes
 from wfcore.python.body import FunctionBody
@@ -23,6 +23,11 @@ _TYPES: dict[type, str] = {
 def shape_in(function: Callable[..., Any], annotation: object) -> Shape:
     """Of an annotation in that function's signature."""
     return shapes.shape_of(hints.annotation_in(function, annotation))
+
+
+def check_storable(body: FunctionBody, node: ast.AST, shape: Shape, holder: str) -> None:
+    for problem in shapes.unstorable(shape):
+        body.refuse(node, f"{holder} has {problem}")
 
 
 def type_name(shape: Shape) -> str | None:
@@ -50,6 +55,8 @@ def declared(
     forms, kind, inner = shapes.present(shape), type_name(shape), shape
     if TypeForm(Exception) in shape:
         body.refuse(node, f"the annotation of `{name}` names something that is not defined at run time")
+    if not depth:
+        check_storable(body, node, shape, f"the annotation of `{name}`")
     if len(forms) == 1 and kind == "list" and not forms[0].is_fixed and not forms[0].elements >= shapes.NONE:
         inner = forms[0].elements
     element = body.element(node, tag, _fields(body, node, inner, depth), name=name, type=kind)
@@ -84,11 +91,16 @@ def form_fields(body: FunctionBody, node: ast.AST, kind: Any) -> Iterator[Tag]:
     forms = shapes.present(shapes.shape_of(kind))
     if len(forms) != 1 or not forms[0].is_record:
         body.refuse(node, "a form is a dataclass, an attrs class or a pydantic model")
+    members = hints.fields_of(forms[0].annotation)
     for name, shape in forms[0].fields().items():
         is_optional = shape >= shapes.NONE
         if records.default_of(forms[0].kind, name) not in (UNKNOWN, None):
             body.refuse(
                 node, f"the form's field `{name}` has a default; make it required, or optional with None"
+            )
+        if any(get_origin(each) is Literal for each in hints.members_of(members[name].annotation)):
+            body.refuse(
+                node, f"a form cannot hold the field `{name}` to a Literal; use outcomes=, or a plain type"
             )
         if unfit := [
             each for each in shapes.present(shape) if each.is_enum or each.is_record or each.kind is timedelta

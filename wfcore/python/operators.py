@@ -186,10 +186,11 @@ def _link(body: FunctionBody, node: ast.Compare, left: Term, operator: ast.cmpop
         if right.code in ("true", "false"):
             test = f"{left.within(Level.FILTERED)} is {'not ' * (symbol == '!=')}{right.code}"
             return Term(f"({test})", shapes.BOOL, Level.ATOM, is_sure)
-        if "null" not in (left.code, right.code) and not all(
-            form.is_enum for form in shapes.present(shapes.joined(left.shape, other))
-        ):
-            body.refuse(node, "in a workflow, `is` is for None, True, False and enums; use ==")
+        forms = shapes.present(shapes.joined(left.shape, other))
+        if "null" not in (left.code, right.code) and (len(forms) > 1 or not all(f.is_enum for f in forms)):
+            body.refuse(
+                node, "in a workflow, `is` is for None, True, False and the members of one enum; use =="
+            )
     elif symbol in ("in", "not in"):
         other = shapes.elements_of(searched(body, node, right).shape)
     elif symbol not in ("==", "!="):

@@ -4,7 +4,7 @@ import ast
 import dataclasses
 import inspect
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -17,9 +17,9 @@ from wfcore.python.constants import UNKNOWN
 from wfcore.python.markup import Level, Term
 from wfcore.python.shapes import Shape, TypeForm
 from wfcore.values import hints, to_value
-from wfcore.values.records import is_model
 
 _EMPTY = (list, dict, set, frozenset, tuple)
+_IN_DATE = {"year": ":4", "month": "5:7", "day": "8:"}
 
 
 def attribute(body: FunctionBody, node: ast.Attribute, owner: Term) -> Term:
@@ -52,6 +52,9 @@ def _of_no_record(owner: Term, form: TypeForm, name: str) -> Term | None:
         )
     if form.kind is timedelta and name == "days":
         return operators.whole_days(owner)
+    if form.kind in (date, datetime) and name in _IN_DATE:
+        day = operators.micros(owner).filtered("as_date", shapes.TEXT)
+        return Term(f"({day.code})[{_IN_DATE[name]}]", shapes.TEXT).filtered("int", shapes.INT)
     if form.kind is tuple and name in (fields := form.fields()):
         return Term(
             f"{owner.within(Level.ATOM)}[{list(fields).index(name)}]", fields[name], is_sure=owner.is_sure
@@ -152,9 +155,13 @@ def _code_in(kind: Any) -> Iterator[str]:
         if (
             is_checked
             or getattr(kind, "__pydantic_post_init__", None)
-            or any(key.startswith("str_") for key in config)
+            or any(key.startswith("str_") or key == "use_enum_values" for key in config)
         ):
             yield "validators"
+        if any(each.validation_alias for each in fields) and not (
+            config.get("populate_by_name") or config.get("validate_by_name")
+        ):
+            yield "a conversion of aliases"
     elif attrs.has(kind):
         yield from (
             "validators or converters" for each in attrs.fields(kind) if each.validator or each.converter
@@ -179,15 +186,38 @@ def _with_fields(
             body.refuse(node, f"{kind.__name__} has no field `{argument}`{did_you_mean(argument, fields)}")
         name, wanted = names[argument], fields[names[argument]]
         survives(body, node, term, wanted, f"the field `{name}`")
-        number = [each.kind for each in shapes.present(wanted)]
-        if is_model(kind) and number in ([float], [Decimal]) and term.shape - wanted:  # pydantic converts it.
-            term = (
-                term.filtered("float", wanted)
-                if number == [float]
-                else texts.text_of(body, node, term).filtered("decimal", wanted)
-            )
-        members[name] = term
+        members[name] = _validated(body, node, term, wanted, name) if hints.is_pydantic(kind) else term
     return members
+
+
+def _validated(body: FunctionBody, node: ast.Call, term: Term, wanted: Shape, name: str) -> Term:
+    """pydantic converts a value to its field's type."""
+    if not (converted := next(_converted(term.shape, wanted), None)):
+        return term
+    kinds = [each.kind for each in shapes.present(wanted)]
+    if kinds not in ([float], [Decimal]):
+        given = shapes.name_of(converted)
+        body.refuse(
+            node, f"pydantic would convert {given} for the field `{name}`; give it the field's own type"
+        )
+    if kinds == [float]:
+        number = term.filtered("float", wanted)
+    else:
+        number = texts.text_of(body, node, term).filtered("decimal", wanted)
+    is_given = Term(f"{term.within(Level.SUM)} != null", shapes.BOOL, Level.COMPARISON)
+    null = Term("null", shapes.NONE)
+    return operators.either(is_given, number, null) if term.shape >= null.shape else number
+
+
+def _converted(given: Shape, wanted: Shape) -> Iterator[TypeForm]:
+    for form in shapes.present(given) if not wanted >= shapes.ANY else ():
+        same = next((each for each in wanted if each.kind is form.kind), None)
+        if same is None and not (form.is_record or shapes.as_values(frozenset({form})) <= wanted):
+            yield form
+        elif same and form.parts:
+            yield from _converted(
+                *(each.parts[1] if each.kind is dict else each.elements for each in (form, same))
+            )
 
 
 def build(body: FunctionBody, node: ast.Call, form: TypeForm) -> Term:
@@ -215,7 +245,9 @@ def build(body: FunctionBody, node: ast.Call, form: TypeForm) -> Term:
 
 def replaced(body: FunctionBody, node: ast.Call) -> Term:
     """`dataclasses.replace` and `attrs.evolve`."""
-    record, *terms = body.values(node, [*node.args[:1], *(each.value for each in node.keywords)])
+    if len(node.args) != 1:
+        body.refuse(node, f"`{ast.unparse(node.func)}` takes one record, and its new fields by name")
+    record, *terms = body.values(node, [*node.args, *(each.value for each in node.keywords)])
     given, members = dict(zip((each.arg or "" for each in node.keywords), terms, strict=True)), {}
     for form in shapes.present(record.shape):
         if not form.is_record:

@@ -4,6 +4,7 @@ Storing keeps None, booleans, numbers, text, lists and dicts as they are, and th
 All else becomes one of them: a time becomes text, a record a dict. Shapes are how a translation still tells them apart.
 """
 
+import inspect
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,11 +12,11 @@ from enum import Enum
 from types import NoneType
 from typing import Any, Literal, NamedTuple, Never, NoReturn, TypeAlias, get_args, get_origin
 
-from typing_extensions import is_typeddict
+from typing_extensions import is_protocol, is_typeddict
 
 from wfcore.python.declarations import Run
-from wfcore.values import hints
-from wfcore.values.records import is_model, stored_fields, writes_itself
+from wfcore.values import hints, is_storable
+from wfcore.values.records import comes_from, is_model, stored_fields, writes_itself
 
 
 class TypeForm(NamedTuple):
@@ -58,6 +59,7 @@ SCALARS = (NoneType, bool, int, float, Decimal, str)
 NUMBERS = (bool, int, float, Decimal)
 TIMES = (datetime, date, timedelta)
 _DEEPEST = 8
+_OPERATORS = [f"__{each}__" for each in ("eq", "lt", "le", "gt", "ge", "add", "sub", "mul")]
 
 
 def of(*kinds: type) -> Shape:
@@ -124,6 +126,8 @@ def _of_member(annotation: Any, depth: int) -> Shape:
             else TypeForm(dict, (TEXT, joined(*members)))
         )
         return frozenset({form._replace(annotation=annotation)})
+    if is_model(kind) and _is_unfinished(kind):
+        return of(Exception)
     if hints.is_record(kind) and not writes_itself(kind) and not (is_model(kind) and _is_root(kind)):
         return frozenset({TypeForm(kind, annotation=annotation)})
     parts = [shape_of(each, depth) for each in arguments if each is not ...]
@@ -133,6 +137,10 @@ def _of_member(annotation: Any, depth: int) -> Shape:
         built: Any = hints.COLLECTIONS[kind]
         return holding(set if built is frozenset else built, parts[0] if parts else ANY)
     return holding(dict, *(parts or [TEXT, ANY])) if kind in hints.MAPPINGS else of(kind)
+
+
+def _is_unfinished(model: Any) -> bool:
+    return model.model_rebuild(raise_errors=False) is False
 
 
 def _is_root(model: Any) -> bool:
@@ -157,9 +165,44 @@ def is_kept(form: TypeForm) -> bool:
     return form.kind is object or form.kind in SCALARS
 
 
+def unstorable(shape: Shape, seen: set[type] | None = None) -> Iterator[str]:
+    """What it may hold that storing would refuse or change, each with what to do instead."""
+    seen = set() if seen is None else seen
+    for form in present(shape):
+        kind, name = form.kind, form.kind.__name__
+        if form.is_enum and any(each.value is None for each in members_of(form)):
+            yield f"{name}, which has a member that is stored as None; give that another value"
+        elif kind is dict and (keys := [each for each in present(form.parts[0]) if not _is_key(each)]):
+            yield f"a dict with {name_of(keys[0])} keys, which cannot be stored; use text or a StrEnum"
+        elif comes_from(kind, frozenset({"returns"})):
+            yield f"{name}, which a workflow cannot take apart; return the value, and raise flow.Fail"
+        elif kind is bytes or hasattr(kind, "get_secret_value"):
+            yield f"{name}, which cannot be stored; pass text, or the name of a file or a setting"
+        elif not (kind in (object, Exception) or is_storable(kind) or _stands_for_others(kind)):
+            yield f"{name}, which cannot be stored; pass its key instead, and load it in the step that needs it"
+        elif kind not in seen:
+            seen.update([kind] if form.is_record else [])
+            for part in form.fields().values() if form.is_record else form.parts:
+                yield from unstorable(part, seen)
+
+
+def _is_key(form: TypeForm) -> bool:
+    return form.kind is object or issubclass(form.kind, str)
+
+
+def _stands_for_others(kind: type) -> bool:
+    return inspect.isabstract(kind) or is_protocol(kind)
+
+
 def acts_as_value(form: TypeForm) -> bool:
     """An enum of text or integers compares and adds as its value does."""
-    return form.is_enum and issubclass(form.kind, (str, int))
+    return form.is_enum and issubclass(form.kind, (str, int)) and not has_own_operators(form)
+
+
+def has_own_operators(form: TypeForm) -> bool:
+    """Whether the author has given an enum or a named tuple its own way to compare or add."""
+    classes = hints.origin_of(form.annotation or form.kind).__mro__
+    return any(inspect.isfunction(vars(each).get(name)) for each in classes for name in _OPERATORS)
 
 
 def as_values(shape: Shape) -> Shape:
@@ -200,15 +243,21 @@ def _compare_as_stored(one: TypeForm, other: TypeForm) -> bool:
         return True
     if one.kind is not other.kind or one.is_record:
         return False
+    if one.kind is tuple and (has_own_operators(one) or has_own_operators(other)):
+        return False
     if one.kind in (list, tuple, dict):
         if one.kind is tuple and not (one.is_fixed and other.is_fixed):
             return not unlike(one.elements, other.elements)
         return not any(map(unlike, one.parts, other.parts))
-    return one.is_enum or is_text(one) or one.kind in TIMES
+    if one.is_enum:
+        return not inspect.isfunction(one.kind.__eq__)
+    return is_text(one) or one.kind in TIMES
 
 
 def is_ordered_as_stored(shape: Shape) -> bool:
     forms = present(as_values(shape))
+    if any(form.kind is tuple and has_own_operators(form) for form in forms):
+        return False
     if any(form.kind in (date, timedelta, list, tuple) for form in forms):
         parts = (
             part
@@ -226,9 +275,10 @@ def lost_in(given: Shape, wanted: Shape) -> Iterator[TypeForm]:
         if is_kept(form):
             continue
         rivals = [each for each in present(wanted) if _stored_as(each) is _stored_as(form)]
-        if (TypeForm(object) in wanted and not acts_as_value(form)) or (
-            len(rivals) > 1 and not _told_apart(rivals)
-        ):
+        is_vague = TypeForm(object) in wanted and not acts_as_value(form)
+        kinds = tuple(each.kind for each in rivals)
+        is_cut_down = form.is_record and form.kind not in kinds and issubclass(form.kind, kinds)
+        if is_vague or is_cut_down or (len(rivals) > 1 and not _told_apart(rivals)):
             yield form
         elif form.parts and rivals and rivals[0].parts:
             own, theirs = form.parts[-1:], rivals[0].parts[-1:]

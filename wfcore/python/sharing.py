@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from wfcore.python import actions, comprehensions, constants
+from wfcore.python import actions, comprehensions, constants, shapes
 from wfcore.python.body import FunctionBody, own_nodes, variables_of
 
 _COPYING = (len, sum, sorted, list, tuple, dict, any, all, enumerate, zip, reversed, str, repr, bool)
@@ -22,6 +22,7 @@ _PASSING_ON = (
 )
 _LOOKING = (ast.If, ast.While, ast.Compare, ast.UnaryOp, ast.FormattedValue, ast.Raise)
 _OUTER = "the items of flow.each are independent, so they cannot assign the outer `{}`; {}"
+_BUILD_ANEW = "build a new value and assign it, or move this into a step"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -116,18 +117,28 @@ def _is_another_loops(body: FunctionBody, use: Use, uses: list[Use], binding: Us
     return False
 
 
-def check_change(body: FunctionBody, uses: Uses, target: ast.expr) -> str:
+def is_scalar(body: FunctionBody, uses: Uses, target: ast.expr) -> bool:
+    """Whether it is a variable that always starts as a fixed number or text, and so never becomes a list."""
+    if not isinstance(target, ast.Name) or target.id in _parameters(body):
+        return False
+    values = (
+        _assigned(use)
+        for use in uses[target.id]
+        if use.is_binding and not isinstance(use.around[0], ast.AugAssign)
+    )
+    return all(each and type(constants.known(body, each)) in shapes.SCALARS for each in values)
+
+
+def check_change(body: FunctionBody, uses: Uses, target: ast.expr, advice: str = _BUILD_ANEW) -> str:
     """For a list or dict that is changed in place, which becomes a new value under its name. Gives that name."""
-    advice = "build a new value and assign it, or move this into a step"
     if not isinstance(target, ast.Name) or target.id not in uses or target.id in body.aliases:
         body.refuse(
             target, f"a workflow changes a list or dict in place only under a name of its own; {advice}"
         )
     name = target.id
     change = next(use for use in uses[name] if use.node is target)
-    new = [
-        use for use in uses[name] if _is_made_anew(body, use) and _comes_before(body, use.around[0], change)
-    ]
+    anew = [use for use in uses[name] if _is_new(body, _assigned(use))]
+    new = [use for use in anew if _comes_before(body, _statement(use), change)]
     if not new and body.name and name in _parameters(body):
         body.refuse(target, f"`{name}` is its caller's too, who would not see the change; {advice}")
     since = new[-1] if new else None
@@ -149,7 +160,8 @@ def check_change(body: FunctionBody, uses: Uses, target: ast.expr) -> str:
             isinstance(each, ast.For) and each.iter in (use.node, *use.around) for each in change.around
         )
         may_precede = is_between or is_anywhere or any(each in use.around for each in loops)
-        if use is not change and (goes_through or (may_precede and _is_shared(body, use))):
+        is_shared = may_precede and _is_shared(body, use) and not _is_handed_on(body, use, anew)
+        if use is not change and (goes_through or is_shared):
             body.refuse(
                 target,
                 f"`{name}` is shared at line {use.node.lineno}, where the change would not be seen; {advice}",
@@ -161,29 +173,62 @@ def _place(node: ast.Name) -> tuple[int, int]:
     return node.lineno, node.col_offset
 
 
+def _statement(use: Use) -> ast.stmt:
+    return next(each for each in use.around if isinstance(each, ast.stmt))
+
+
 def _end(use: Use) -> tuple[int, int]:
-    statement = next(each for each in use.around if isinstance(each, ast.stmt))
+    statement = _statement(use)
     return statement.end_lineno or 0, statement.end_col_offset or 0
 
 
-def _comes_before(body: FunctionBody, statement: ast.AST, use: Use) -> bool:
-    """Whether every path to the use passes that statement."""
+def _after(body: FunctionBody, statement: ast.stmt, use: Use) -> list[ast.stmt]:
+    """The rest of the statement's block, if that is one around the use."""
     for holder in (*use.around, body.node):
         for block in (getattr(holder, each, None) for each in ("body", "orelse")):
             if isinstance(block, list) and statement in block:
-                return any(later in use.around for later in block[block.index(statement) + 1 :])
-    return False
+                return block[block.index(statement) + 1 :]
+    return []
 
 
-def _is_made_anew(body: FunctionBody, use: Use) -> bool:
-    statement = use.around[0]
-    if (
-        not use.is_binding
-        or not isinstance(statement, ast.Assign | ast.AnnAssign)
-        or len(getattr(statement, "targets", ())) > 1
-    ):
-        return False
-    value = statement.value.value if isinstance(statement.value, ast.Await) else statement.value
+def _comes_before(body: FunctionBody, statement: ast.stmt, use: Use) -> bool:
+    """Whether every path to the use passes that statement."""
+    return any(later in use.around for later in _after(body, statement, use))
+
+
+def _is_handed_on(body: FunctionBody, use: Use, anew: list[Use]) -> bool:
+    """Whether the variable starts afresh straight after this use, as a full batch does."""
+    statement = _statement(use)
+    return isinstance(statement, ast.Expr | ast.Assign) and any(
+        _after(body, statement, use)[:1] == [each.around[0]]
+        and isinstance(value := _assigned(each), ast.List | ast.Dict)
+        and not any(isinstance(part, ast.Name) for part in ast.walk(value))
+        for each in anew
+    )
+
+
+def _assigned(use: Use) -> ast.expr | None:
+    """What this use assigns to the variable alone, if it does."""
+    statement = _statement(use)
+    if not isinstance(statement, ast.Assign | ast.AnnAssign):
+        return None
+    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+    match targets, statement.value:
+        case [use.node], value:
+            return value
+        case [ast.Tuple(elts=names)], ast.Tuple(elts=values) if use.node in names and not any(
+            isinstance(each, ast.Starred) for each in values
+        ):
+            return dict(zip(names, values, strict=False)).get(use.node)
+    return None
+
+
+def _is_new(body: FunctionBody, value: ast.expr | None) -> bool:
+    """Whether nothing else has a name for it."""
+    if isinstance(value, ast.Await):
+        return _is_new(body, value.value)
+    if isinstance(value, ast.IfExp):
+        return _is_new(body, value.body) and _is_new(body, value.orelse)
     if isinstance(value, ast.Call):
         function = constants.known(body, value.func)
         is_method = isinstance(value.func, ast.Attribute) and value.func.attr in (
@@ -200,7 +245,7 @@ def _is_shared(body: FunctionBody, use: Use) -> bool:
     """Whether the value may have another name afterwards."""
     parent = use.around[0]
     if use.is_binding:
-        return not (isinstance(parent, ast.AugAssign) or _is_made_anew(body, use))
+        return not (isinstance(parent, ast.AugAssign) or _is_new(body, _assigned(use)))
     if isinstance(
         parent,
         ast.Subscript | ast.Attribute | ast.BinOp | ast.For | ast.comprehension | ast.Starred | ast.AugAssign,

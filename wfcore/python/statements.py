@@ -144,7 +144,10 @@ def _while(body: FunctionBody, node: ast.While) -> None:
 def _for(body: FunctionBody, uses: sharing.Uses, node: ast.For) -> None:
     items, options = comprehensions.items_of(body, node.iter)
     element = shapes.elements_of(items.shape)
-    about = next(each.id for each in ast.walk(node.target) if isinstance(each, ast.Name)).strip("_") or "item"
+    about = (
+        next((each.id for each in ast.walk(node.target) if isinstance(each, ast.Name)), "").strip("_")
+        or "item"
+    )
     if options is not None:
         sharing.check_items(body, uses, node)
         is_plain = isinstance(node.target, ast.Name) and node.target.id != DISCARD

@@ -44,6 +44,8 @@ def by_member(term: Term, table: dict[str, str]) -> Term:
 
 def formatted(body: FunctionBody, node: ast.AST, term: Term, spec: Term) -> Term:
     for form in shapes.present(term.shape):
+        if form.kind in shapes.TIMES[:2]:
+            body.refuse(node, f"a workflow cannot format a {shapes.name_of(form)}; use flow.strftime")
         if form.kind not in (*shapes.SCALARS, object):
             body.needs_step(node, f"a workflow cannot format a {shapes.name_of(form)}")
     return term.filtered("format", shapes.TEXT, spec)

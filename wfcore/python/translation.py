@@ -11,11 +11,11 @@ from returns.result import Failure, Result, Success
 
 from wfcore.definition import DISCARD, Definition, SourcePlace, located
 from wfcore.problems import Problem, did_you_mean
-from wfcore.python import constants, expressions, inputs, sharing, statements, vocabulary
+from wfcore.python import actions, constants, expressions, inputs, sharing, statements, vocabulary
 from wfcore.python.body import Function, FunctionBody, Unit, Untranslatable, syntax_of
 from wfcore.python.constants import UNKNOWN, attribute_text
 from wfcore.python.declarations import Workflow
-from wfcore.python.markup import Tag, Term
+from wfcore.python.markup import Tag, Term, as_prose
 from wfcore.python.shapes import Shape
 from wfcore.tasks import parse
 from wfcore.values.limits import DEFAULT_LIMITS, Limits
@@ -77,11 +77,10 @@ def _workflow(body: FunctionBody) -> Tag:
     unit, node = body.unit, body.node
     options: Mapping[str, Any] = unit.workflow.options
     children = _inputs(body)
-    if review := {
-        name: attribute_text(options[name])
-        for name in ("owner", "deputy", "escalate_after")
-        if name in options
-    }:
+    inputs.check_storable(body, node, actions.result_of(body.source.function), "the workflow's result")
+    review = {name: attribute_text(options.get(name)) for name in ("owner", "deputy", "escalate_after")}
+    review["next_step"] = as_prose(options.get("next_step", "")) or None
+    if any(review.values()):
         children.append(body.element(node, "review", **review))
     if timer := options.get("timer"):
         children.append(

@@ -3,7 +3,7 @@
 import ast
 import functools
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from wfcore.definition import DISCARD
@@ -22,7 +22,10 @@ def sleep(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
 
 def sleep_until(body: FunctionBody, node: ast.Call, into: str | None) -> Term:
     given = Arguments(body, node, vocabulary.sleep_until)
-    return _pause(body, node, given, {"until": body.value(given.nodes["time"]).code})
+    time = body.value(given.nodes["time"])
+    if time.shape >= shapes.of(date) and not given.get("zone"):
+        body.refuse(node, 'a date begins at another time in each zone; name one, as in zone="Europe/Berlin"')
+    return _pause(body, node, given, {"until": time.code})
 
 
 def _pause(body: FunctionBody, node: ast.Call, given: Arguments, end: dict[str, str | None]) -> Term:
