@@ -177,6 +177,14 @@ def test_an_error_that_was_kept_can_be_raised_later():
     assert engine.result(engine.start(sample())) == "busy"
 
 
+def test_joining_what_is_no_text_is_an_error():
+    engine = SimulatedEngine(sample := workflow("return ','.join(untyped([1, None]))"))
+    engine.start(sample())
+    engine.run_due()
+    [entry] = engine.reviews.list()
+    assert "Python raises TypeError" in entry.error
+
+
 def test_a_workflow_tells_its_reviewers_the_next_step():
     source = "@flow.workflow(next_step='Call {{ sales }}')\ndef sample(n: int): return 1 // n"
     engine = SimulatedEngine(sample := module(HEAD + source)["sample"])

@@ -79,6 +79,7 @@ RULES = {
     **_each("count find", _TEXT, INTEGER),
     **_each("split rsplit splitlines", _TEXT, list_of(TEXT)),
     **_each("str repr format", ANYTHING, TEXT),
+    **_each("join", _COLLECTION, TEXT),
     **_each("bool", ANYTHING, BOOLEAN),
     **_each("any all", _COLLECTION, BOOLEAN),
     **_each("int micros", _NUMERAL, INTEGER),

@@ -101,6 +101,11 @@ def _replacing(meter: Meter, text: Value, old: Value, new: Value, *_: Value) -> 
     meter.check_size(len(text) + str.count(text, old) * (len(new) - len(old)))
 
 
+def _joining(meter: Meter, texts: Value, separator: Value) -> None:
+    meter.read_all(texts)
+    meter.check_size(len(separator) * (len(texts) - 1))
+
+
 def _whole(meter: Meter, *operands: Value) -> None:
     for each in operands:
         meter.read_all(each)
@@ -231,6 +236,7 @@ FILTERS: Mapping[str, Function] = {
     "flatten": _pythons(_flattened, _whole),
     "format": _pythons(format, _widths),
     "get": _pythons(dict.get),
+    "join": _pythons(lambda texts, separator: str.join(separator, texts), _joining),
     "quantize": _pythons(Decimal.quantize),
     "round": _pythons(round, _rounding),
     "sorted": _pythons(_sorted, _whole),
