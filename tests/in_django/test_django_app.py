@@ -69,7 +69,7 @@ def test_under_djangos_test_runner(project, kind, processes, request):
         database=database | {"ATOMIC_REQUESTS": True},
         WFCORE={"around_handler": "crm.workflows.around"},
     )
-    assert "Ran 8 tests" in output
+    assert "Ran 9 tests" in output
     assert list(project.folder.glob("*.db*")) == []
 
 

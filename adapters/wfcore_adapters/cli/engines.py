@@ -32,6 +32,8 @@ _SCHEME = re.compile(r"\s*[A-Za-z][A-Za-z0-9+]+:|.*://")
 def open_engine(*, create: bool = False, sends: bool = False) -> Engine:
     """It is closed when the command ends. Without `create`, a missing SQLite file reads as empty."""
     ctx = click.get_current_context()
+    if lent := _lent():
+        return lent
     if not sends:
         _overlook_settings_for_sending()
     engine = ctx.with_resource(_app() or Engine(_store()))
@@ -48,6 +50,8 @@ def file_yet_to_be_made(engine: Engine) -> Path | None:
 
 def checking_engine() -> Engine:
     """For work on files alone. It has the handlers and limits of `--app`, if that is given."""
+    if lent := _lent():
+        return lent
     _overlook_settings_for_sending()
     return click.get_current_context().with_resource(_app() or Engine(MemoryStore()))
 
@@ -83,6 +87,12 @@ def one_source(argument: str) -> Source:
 
 def read_flow(engine: Engine, argument: str) -> Definition:
     return engine.validate(one_source(argument))[0]
+
+
+def _lent() -> Engine | None:
+    """The engine that a running program has passed as `obj`. It goes on using that, so it stays open."""
+    ctx = click.get_current_context()
+    return None if "wfcore.db" in ctx.meta else ctx.find_object(Engine)
 
 
 def _overlook_settings_for_sending() -> None:

@@ -1,6 +1,7 @@
 """Printing. All text passes through here, so that none from a user or a target can drive the terminal."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import IO, Any
@@ -42,8 +43,8 @@ def tell(*lines: str) -> None:
 
 def say_json(data: object) -> None:
     """Always UTF-8, whatever the locale."""
-    text = to_json(plain(data), indent=2)
-    click.echo(_OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+    text = _OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", to_json(plain(data), indent=2))
+    click.echo(text.encode() if hasattr(sys.stdout, "buffer") else text)  # A `StringIO` takes no bytes.
 
 
 def wants_json() -> bool:

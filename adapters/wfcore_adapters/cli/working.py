@@ -26,7 +26,9 @@ log = logging.getLogger("wfcore")
 def stop_on_signals() -> Iterator[threading.Event]:
     """The first SIGTERM or SIGINT sets the event. A second one has its usual effect."""
     stop = threading.Event()
-    usual = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+    # Django's `call_command` may come from another thread, which cannot take signals.
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    usual = {number: signal.getsignal(number) for number in numbers}
 
     def restore() -> None:
         for number, handler in usual.items():

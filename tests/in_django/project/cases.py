@@ -1,11 +1,16 @@
 """For Django's own test runner."""
 
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from io import StringIO
 
 import pytest
+from asgiref.sync import sync_to_async
 from crm.workflows import seen
 from django.contrib.auth.models import Group, User
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db import transaction
 from django.test import TestCase
 from shop.workflows.more.groups import count_groups, make_group
@@ -71,8 +76,25 @@ class WithRealCommits(WorkflowTestCase):
 
     def test_call_command_returns(self):
         call_command("wfcore", "start", "greeting", "--input", "name=ann")
-        call_command("wfcore", "cron-resume", "--max-steps", "1")
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(call_command, "wfcore", "cron-resume", "--max-steps", "1").result()
         assert seen == ["around", "ann"]
+        call_command("wfcore", "list", "--json", stdout=(out := StringIO()))
+        assert [each["status"] for each in json.loads(out.getvalue())] == ["completed"]
+        with pytest.raises(CommandError, match="there is no instance 'absent'"):
+            call_command("wfcore", "show", "absent")
+        with pytest.raises(CommandError, match="its output says why"):
+            call_command("wfcore", "validate", "absent.xml", stdout=(out := StringIO()))
+        assert "absent.xml" in out.getvalue()
+
+    async def test_call_command_leaves_the_engine_to_its_other_users(self):
+        run = await engine.aio.start(make_group("a"))
+        waiting = asyncio.create_task(engine.aio.result(run, timeout=60))
+        for _ in range(2):  # By the second time, the caller is waiting.
+            await sync_to_async(call_command)("wfcore", "tasks", stderr=(err := StringIO()))
+        assert "task" in err.getvalue()
+        await engine.aio.run_due()
+        assert await waiting == "A"
 
     async def test_async_code_awaits_a_result(self):
         await Group.objects.acreate(name="a")
