@@ -76,9 +76,22 @@ def test_a_near_miss_of_an_absent_optional_input_is_refused(name, strict):
     assert f"dry_run is not given, but {name!r} is" in refusal(DRY_RUN, {name: True}, strict=strict)
 
 
+@pytest.mark.parametrize("name", ["refund_i", "refund_di", "refund_idd"])
+def test_a_slip_in_id_is_a_near_miss(name):
+    assert f"refund_id is not given, but {name!r} is" in refusal(given("refund_id", default="-"), {name: 1})
+
+
 @pytest.mark.parametrize(
     ("optional", "other"),
-    [("line", "lines"), ("line1", "line2"), ("user_id", "user_ip"), ("date", "data"), ("charge", "charged")],
+    [
+        ("line", "lines"),
+        ("line1", "line2"),
+        ("user_id", "user_ip"),
+        ("date", "data"),
+        ("charge", "charged"),
+        ("user_id", "user_ids"),
+        ("user_id", "user_uid"),
+    ],
 )
 def test_a_name_with_a_sense_of_its_own_passes(optional, other):
     assert started(given(optional, default="-"), {other: 1}).unwrap().context == {optional: "-", other: 1}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 _LONGEST = 60
+_SLIPS_OF_ID = frozenset({"i", "di", "idd", "iid"})
 _ENDINGS = "sdrny"  # As in `lines`, `charged`, `payer`, `taken` and `county`.
 
 
@@ -39,6 +40,8 @@ def is_near_miss(written: str, known: str) -> bool:
     differing = [pair for pair in zip(*words, strict=False) if pair[0] != pair[1]]
     if len(words[0]) != len(words[1]) or len(differing) != 1:
         return False
+    if len(words[0]) > 1 and "id" in differing[0]:  # It is too short for the rule, and ends so many names.
+        return not _SLIPS_OF_ID.isdisjoint(differing[0])
     return _is_slip(*sorted(differing[0], key=len))
 
 
