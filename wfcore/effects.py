@@ -123,6 +123,8 @@ class StartWorkflow(_Attempt):
     """The instance that an earlier attempt under this key has started."""
     cancel: str | None = field(default=None, kw_only=True)
     """Why the child is to be cancelled. If there is none, none may be started under this key any more."""
+    sensitive: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+    """Texts within the params that the new instance must mask too. Pass them to `start`."""
 
 
 @frozen

@@ -11,7 +11,7 @@ Invariants:
 - A frame that is part of a `State` is never changed. A step edits copies.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from enum import StrEnum
 from operator import attrgetter
@@ -343,3 +343,7 @@ class State:
     @property
     def only_waits_for_review(self) -> bool:
         return self.errors > 0 and not self.agenda and self.frames.least(_busy) is None
+
+    def busy_frames(self) -> Iterator[Frame]:
+        """Those that wait for anything but a reviewer or the frames beneath them."""
+        return (frame for frame in self.frames.values() if _busy(frame) is not None)

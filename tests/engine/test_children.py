@@ -3,11 +3,13 @@
 import pytest
 
 import wfcore
+from support.engines import PATIENCE, call, damage, raising, working
 from wfcore import Failed, StartWorkflow, Succeeded, Wake
 from wfcore.testing import Simulation, fails, lost, succeeds
-from wfcore_adapters import Fail
+from wfcore_adapters import Fail, NeedsReview, StillRunning, StoreError
 from wfcore_adapters.engine.worker.coordinator import Coordinator
 from wfcore_adapters.engine.worker.jobs import JobReport
+from wfcore_adapters.stores.tables import INSTANCES
 from wfcore_adapters.testing import SimulatedEngine
 
 RETURN = '<task type="return" id="done"><value>{{ go_payload }}</value></task>'
@@ -202,6 +204,98 @@ def test_a_childs_secret_stays_masked_in_its_parent(family):
         "***",
         "***",
     )
+
+
+@pytest.mark.parametrize("waits", ["true", "false"])
+def test_a_parents_secret_stays_masked_in_what_it_starts(make, caplog, waits):
+    params = '<param name="token">{{ secret }}</param><param name="plain">open</param>'
+    start = f'<task type="start" id="kid" workflow="child" wait="{waits}">{params}</task>'
+    flows = [parent('<input name="secret" sensitive="true"/>', start), child(call(token="token"))]
+    engine = make(workflows=flows, work=raising(Fail("s3cret-token is refused")))
+    engine.start("parent", {"secret": "s3cret-token"})
+    engine.run_due()
+    [only] = children(engine)
+    assert (only.context["token"], only.masked_context) == ("s3cret-token", {"token": "***", "plain": "open"})
+    assert "*** is refused" in caplog.text
+    assert "s3cret" not in caplog.text + repr(engine.history(only.id))
+
+
+def test_result_tells_of_a_review_further_down(make):
+    below = '<task type="start" id="below" workflow="w" wait="true"/>'
+    engine = make(call(), workflows=[parent(kid()), child(below)], work=raising(Fail("no stock")))
+    started = engine.start("parent", ref="order:1")
+    for name in (started, "order:1"):
+        with working(engine), pytest.raises(NeedsReview, match="in a child: a: no stock") as raised:
+            engine.result(name, timeout=PATIENCE)
+        assert (raised.value.instance_id, raised.value.entries) == (started, (engine.reviews.list()[0].id,))
+
+
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        kid(attributes='timeout="1d"'),
+        f'<task type="parallel" id="both"><branch>{kid()}</branch><branch>{GO}</branch></task>',
+        f'<task type="parallel" id="both"><branch>{kid()}</branch><branch>'
+        '<task type="start" id="other" workflow="w" wait="true"/></branch></task>',
+    ],
+    ids=["timeout", "wait", "sibling"],
+)
+def test_result_waits_while_more_than_a_reviewer_can_move_the_parent(make, tasks):
+    engine = make(
+        GO, workflows=[parent(tasks), '<workflow id="child"><task type="fail" id="no"/></workflow>']
+    )
+    started = engine.start("parent")
+    engine.run_due()
+    assert len(engine.reviews.list()) == 1
+    with pytest.raises(StillRunning):
+        engine.result(started, timeout=0)
+
+
+@pytest.fixture
+def with_dead(make):
+    """A parent and its waiting child, one of which is a dead letter, and the way to mend that."""
+
+    def with_dead(workflow):
+        engine = make(workflows=[parent(trying(kid(), '<retry max="1"/>')), child(GO)])
+        started = engine.start("parent")
+        engine.run_due()
+        dead = engine.instances(workflow=workflow)[0].id
+        own = children(engine)[0].id
+        restore = damage(engine, INSTANCES, "head", id=dead)
+        with pytest.raises(StoreError):
+            engine.signal(dead, "go")
+        return engine, started, own, restore
+
+    return with_dead
+
+
+def test_a_requeued_parent_learns_that_its_child_has_ended(with_dead):
+    engine, started, own, restore = with_dead("parent")
+    engine.signal(own, "go")
+    engine.run_due()
+    restore()
+    engine.dead_letters.requeue(started)
+    engine.run_due()
+    assert engine.instance(started).status == "completed"
+
+
+def test_a_parent_that_is_given_up_cancels_its_child(with_dead):
+    engine, started, own, _ = with_dead("parent")
+    engine.dead_letters.remove(started)
+    engine.run_due()
+    assert (engine.instance(own).status, engine.dead_letters.list()) == ("cancelled", [])
+
+
+def test_a_child_that_is_given_up_is_not_repeated_blindly(with_dead, clock):
+    engine, started, own, _ = with_dead("child")
+    with pytest.raises(NeedsReview, match="a child that is a dead letter"):
+        engine.result(started, timeout=0)
+    engine.dead_letters.remove(own)
+    for _ in range(2):
+        engine.run_due()
+        clock.advance("1h")
+    [entry] = engine.reviews.list()
+    assert (entry.code, entry.unknown, len(children(engine))) == ("given_up", True, 1)
 
 
 def test_purge_keeps_a_child_until_its_parent_has_finished(family):

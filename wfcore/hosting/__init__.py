@@ -1,7 +1,13 @@
 """What a host keeps, shows and decides around an instance's state. The engine and the simulators share it."""
 
 from wfcore.hosting.answers import Submission, accepted_completion, answer_being_checked, was_task_of
-from wfcore.hosting.children import child_never_started, child_outcome, failure_in
+from wfcore.hosting.children import (
+    child_never_started,
+    child_outcome,
+    children_alone_awaited,
+    failure_in,
+    has_children,
+)
 from wfcore.hosting.correlation import (
     DEFAULT_KEEP,
     Listener,
@@ -68,9 +74,11 @@ __all__ = [
     "answer_being_checked",
     "child_never_started",
     "child_outcome",
+    "children_alone_awaited",
     "failure_in",
     "forsaken",
     "give_up",
+    "has_children",
     "has_deadline_by",
     "is_listening",
     "is_out",

@@ -20,7 +20,10 @@ from wfcore.values.json_text import to_json
 from wfcore.values.masking import Masker, shorten
 from wfcore.values.times import to_micros
 
-_GIVEN_UP = "The instance was given up as a dead letter. Settle the case by hand, then confirm or discard."
+GIVEN_UP = "given_up"
+_WHY_LEFT_BEHIND = (
+    "The instance was given up as a dead letter. Settle the case by hand, then confirm or discard."
+)
 
 
 def late_result(definition: Definition, state: State, task: str, outcome: Outcome, now: datetime) -> Record:
@@ -91,12 +94,12 @@ def give_up(
         line = Record(now, Kind.NOTE, f"Given up as a dead letter: {reason}", actor=actor)
         return Transition(evolve(ended, status=status), (), (line,), ())
     line = Record(now, Kind.INSTANCE_FINISHED, f"Failed: given up as a dead letter: {reason}", actor=actor)
-    failure = TaskError("given_up", f"Given up as a dead letter: {reason}")
+    failure = TaskError(GIVEN_UP, f"Given up as a dead letter: {reason}")
     effects = (InstanceFinished(Status.FAILED, None),)
     return Transition(evolve(ended, status=Status.FAILED, failure=failure), effects, (line,), ())
 
 
 def leave_behind(entry: ReviewEntry, now: datetime) -> ReviewEntry:
     """For an open entry of an instance that was given up."""
-    cause = Cause(entry.error, entry.code, entry.unknown, entry.last_step, "", "", _GIVEN_UP)
+    cause = Cause(entry.error, entry.code, entry.unknown, entry.last_step, "", "", _WHY_LEFT_BEHIND)
     return follow(entry, UpdateReviewEntry(entry.effect_id, "left_behind", cause), now)

@@ -81,8 +81,12 @@ def start(
     *,
     timer: bool = False,
     timer_retries: int = DEFAULT_TIMER_RETRIES,
+    sensitive: tuple[str, ...] = (),
 ) -> Result[State, Problems]:
-    """A new instance, which its first `step` sets going. With `timer`, it is a run of the workflow's timer."""
+    """A new instance, which its first `step` sets going. With `timer`, it is a run of the workflow's timer.
+
+    `sensitive` holds texts that it masks besides those of its own sensitive inputs.
+    """
     if not isinstance(instance_id, str):
         return Failure(
             Problems([Problem(f"the instance's id must be text, not {type(instance_id).__name__}")])
@@ -113,7 +117,8 @@ def start(
         problems.append(Problem(f"with its inputs converted, the context is {too_large(definition.limits)}"))
     if problems:
         return Failure(Problems(problems))
-    return Success(State(instance_id, definition.id, definition.version, values, size, timer=timer_run))
+    names = instance_id, definition.id, definition.version
+    return Success(State(*names, values, size, timer=timer_run, former_secrets=sensitive))
 
 
 def _undeclared(inputs: tuple[Field, ...], values: list[str]) -> list[str]:

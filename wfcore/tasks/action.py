@@ -71,6 +71,10 @@ class ActionTask(DoubtingTask, Generic[R]):
     def effect(self, head: EffectHead, request: R) -> Action:
         raise NotImplementedError
 
+    def with_secrets(self, run: Run, frame: Frame, effect: Action) -> Action:
+        """For a target that can be told what is sensitive."""
+        return effect
+
     def only_accepted(self, outcome: Succeeded) -> bool:
         """Whether the target has only promised to do the work."""
         return False
@@ -176,7 +180,7 @@ class ActionTask(DoubtingTask, Generic[R]):
         after_loss = frame.attempts is not None and frame.attempts.follows_lost_worker
         if self.idempotent or after_loss or queue_key:
             effect = evolve(effect, safe=self.idempotent, after_loss=after_loss, queue_key=queue_key)
-        run.effects.append(asking.with_details(frame, effect))
+        run.effects.append(asking.with_details(frame, self.with_secrets(run, frame, effect)))
         if not (frame.attempts and frame.attempts.postponements):
             run.log(Kind.STARTED, frame)
 

@@ -4,15 +4,17 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import TypedDict
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from wfcore.checking import declared, types
 from wfcore.checking.findings import Weight
 from wfcore.checking.flow import Flow
 from wfcore.definition import Definition, Named
-from wfcore.effects import StartWorkflow
+from wfcore.effects import Action, StartWorkflow
 from wfcore.expressions import Scopes, Template
+from wfcore.interpreter.run import Run
 from wfcore.parsing import NAMED_TEXT, TEXT, Reader, reads
+from wfcore.state import Frame
 from wfcore.tasks.action import ACTION, ActionTask, EffectHead
 from wfcore.tasks.base import evaluate_all
 from wfcore.tasks.doubts import read_idempotent
@@ -85,3 +87,7 @@ class StartTask(ActionTask[StartRequest]):
 
     def effect(self, head: EffectHead, request: StartRequest) -> StartWorkflow:
         return StartWorkflow(*head, self.workflow, request["ref"], request["params"])
+
+    def with_secrets(self, run: Run, frame: Frame, effect: Action) -> Action:
+        assert isinstance(effect, StartWorkflow)
+        return evolve(effect, sensitive=run.masker(frame).found_in(effect.params))

@@ -120,6 +120,11 @@ class Masker:
             return [self.value(element, urls=urls) for element in value]
         return MASK if next(texts_in(value), None) in self._forms else value
 
+    def found_in(self, value: Value) -> tuple[str, ...]:
+        """Those of its texts that hold a secret, for another instance to mask."""
+        texts = dict.fromkeys(texts_in(value)) if self._forms else ()
+        return tuple(text for text in texts if self._hide(text) != text)
+
     def excerpt(self, value: Value) -> str:
         """Its beginning as masked JSON, for a message, at a cost that does not depend on its size."""
         return to_json(self.value(_beginning(value, [LONGEST_MESSAGE])))

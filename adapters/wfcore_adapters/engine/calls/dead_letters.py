@@ -1,8 +1,10 @@
 """`engine.dead_letters`: work that the engine itself cannot process."""
 
+from contextlib import suppress
+
 from attrs import evolve
 
-from wfcore import UNFINISHED, GivenBack, KeptOutcome, Lost, Refused, Status
+from wfcore import UNFINISHED, Cancel, GivenBack, KeptOutcome, Lost, Refused, Status, Wake
 from wfcore.hosting import (
     Notice,
     forsaken,
@@ -20,6 +22,7 @@ from wfcore_adapters.engine.calls.base import Calls, Connection
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.repository.base import read_for, readable
 from wfcore_adapters.engine.repository.controls import DAMAGED_QUEUE, DeadLetter
+from wfcore_adapters.engine.repository.instances import awaited_by
 from wfcore_adapters.engine.repository.jobs import action_of, is_notice
 from wfcore_adapters.engine.repository.lanes import lane_of
 from wfcore_adapters.engine.repository.worklist import task_in
@@ -157,7 +160,9 @@ def _requeue_instance(commit: Commit, letter: DeadLetter, actor: str | None) -> 
             commit.outbox.finish_job(job.key)
     repo.wake_workers()
     commit.note(live, "Requeued from the dead letters", actor)
-    commit.step(live)
+    # The ends of its children could not reach it meanwhile.
+    ended = [awaited_by(row) for row in repo.children(live.row.id) if row.status not in UNFINISHED]
+    commit.step(live, [Wake(action.partition(".")[2]) for action in ended if action])
 
 
 def _give_up(commit: Commit, letter: DeadLetter, actor: str | None) -> None:
@@ -169,6 +174,9 @@ def _give_up(commit: Commit, letter: DeadLetter, actor: str | None) -> None:
         ended = give_up(definition, row.id, Status(row.status), letter.reason, commit.now, actor)
         repo.remove_live_work(row.id)
         commit.apply(commit.replace(row, definition, ended.state), ended)
+        for child in sorted(each.id for each in repo.children(row.id) if each.status in UNFINISHED):
+            with suppress(Unprocessable):  # It becomes a dead letter of its own.
+                commit.step(commit.one(child), [Cancel(f"its parent {row.id} was given up", actor)])
     repo.remove_jobs([job.key for job in repo.jobs_of(letter.instance_id) if not is_notice(job)])
     for stored in repo.entries_of(letter.instance_id):
         if (entry := readable(stored.body, ReviewEntry)) is None:

@@ -7,7 +7,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar, overload
 
 from wfcore import Refused, State, Status
-from wfcore.hosting import failure_in
+from wfcore.hosting import children_alone_awaited, failure_in, has_children
 from wfcore.python.declarations import Run
 from wfcore.values import BadValue, Value, copy_of
 from wfcore.values.times import SECOND, Duration
@@ -94,7 +94,7 @@ class ResultWait:
         if isinstance(found, Exception):
             raise found
         if not found.status.finished:
-            raise self._runtime.read(partial(_review_needed, found))
+            raise self._runtime.read(lambda commit: _review_needed(commit, found.id, [found.id]))
         if failure := failure_in(found):
             is_cancelled = found.status is Status.CANCELLED
             ending = (
@@ -127,12 +127,39 @@ def _typed(run: Run[Any], state: State) -> object:
         raise NoResult(f"the instance {state.id} {why}", state.id) from None
 
 
-def _review_needed(state: State, commit: Commit) -> NeedsReview:
-    entries = commit.repo.entries(commit.repo.open_entry_ids([state.id]).get(state.id, []))
+def _review_needed(commit: Commit, instance_id: str, family: list[str]) -> NeedsReview:
+    """`family` is the instance, and all below it that it waits for."""
+    open_ids = commit.repo.open_entry_ids(family)
+    entries = commit.repo.entries([each for member in family for each in open_ids.get(member, [])])
     causes = "".join(f": {each.task}: {each.error}" for each in entries[:1])
-    error = NeedsReview(f"the instance {state.id} waits for review{causes}", state.id)
+    where = " in a child" * (len(family) > 1)
+    awaited = f"review{where}{causes}" if entries or not where else "a child that is a dead letter"
+    error = NeedsReview(f"the instance {instance_id} waits for {awaited}", instance_id)
     error.entries = tuple(each.id for each in entries)
     return error
+
+
+def _held_up_by_children(commit: Commit, state: State) -> NeedsReview | None:
+    """It reads ever larger batches, since mostly the first child can move by itself."""
+    family, seen = [state.id, *children_alone_awaited(state)], 1
+    while batch := family[seen : 2 * seen]:
+        seen += len(batch)
+        alive = set(batch) - _dead_among(commit, batch)
+        try:
+            opened = commit.lock(alive, Lock.NONE)
+        except Unprocessable:
+            return None
+        for child in (opened.get(each) for each in batch if each in alive):
+            below = children_alone_awaited(child.state) if child else []
+            if not (child and (below or child.state.only_waits_for_review)):
+                return None
+            family += below
+    return _review_needed(commit, state.id, family) if len(family) > 1 else None
+
+
+def _dead_among(commit: Commit, ids: list[str]) -> set[str]:
+    """An instance's letter may also be that of one of its notices."""
+    return {each for each in set(commit.repo.instances_with_letters(ids)) if commit.repo.letter(each)}
 
 
 def _look(runtime: Runtime, names: list[str]) -> dict[str, State | Exception]:
@@ -140,18 +167,13 @@ def _look(runtime: Runtime, names: list[str]) -> dict[str, State | Exception]:
 
     def read(commit: Commit) -> dict[str, State | Exception]:
         rows = {row.id: row for row in commit.repo.instances(names)}
-        dead = set(
-            commit.repo.instances_with_letters(
-                [row.id for row in rows.values() if row.status == Status.ACTIVE]
-            )
-        )
-        moving = {name for name, row in rows.items() if row.status == Status.ACTIVE}
+        active = [row for row in rows.values() if row.status == Status.ACTIVE]
+        dead = _dead_among(commit, [row.id for row in active])
+        # The row tells all, unless the instance may be waiting for a child.
+        childless = {version for version in {row.version for row in active} if _is_childless(commit, version)}
+        moving = {row.id for row in active if row.version in childless}
         found = {name: _at_rest(commit, name) for name in names if name not in moving}
-        found |= {
-            name: NeedsReview(f"the instance {name} is a dead letter", name)
-            for name in dead
-            if commit.repo.letter(name)
-        }
+        found |= {name: NeedsReview(f"the instance {name} is a dead letter", name) for name in dead}
         return {name: each for name, each in found.items() if each is not None}
 
     try:
@@ -160,6 +182,10 @@ def _look(runtime: Runtime, names: list[str]) -> dict[str, State | Exception]:
         if error.failure.transient:
             return {}
         raise
+
+
+def _is_childless(commit: Commit, version: str) -> bool:
+    return not commit.shared.catalog.version(commit.repo, version).map(has_children).value_or(False)
 
 
 def _at_rest(commit: Commit, name: str) -> State | Exception | None:
@@ -174,4 +200,4 @@ def _at_rest(commit: Commit, name: str) -> State | Exception | None:
         )
     except (Refused, Unprocessable) as error:
         return error
-    return state if is_at_rest(state) else None
+    return state if is_at_rest(state) else _held_up_by_children(commit, state)

@@ -265,6 +265,9 @@ class InstanceQueries(Queries):
     def add_child(self, parent_id: str, child_id: str) -> None:
         self._in(LABELS).insert([LabelRow(digest(parent_id), child_id)])
 
+    def children(self, parent_id: str) -> Iterator[InstanceRow]:
+        return self.search({}, {}, None, None, parent=parent_id)
+
     def take_start_key(self, key: tuple[str, ...], instance_id: str, *, again: bool) -> str:
         """The instance that has the key from now on. With `again`, a finished one gives it up."""
         wanted = StartKeyRow(digest(*key), instance_id)

@@ -62,10 +62,12 @@ def start_instance(
     idempotency_key: str | None = None,
     timer: bool = False,
     instance_id: str | None = None,
+    sensitive: tuple[str, ...] = (),
 ) -> str:
     """The new instance's id, or that of the one which `ref` or `idempotency_key` already has."""
     instance_id = instance_id or commit.shared.new_id(commit.time)
-    started = start(definition, instance_id, context, timer=timer, timer_retries=commit.shared.timer_retries)
+    retries = commit.shared.timer_retries
+    started = start(definition, instance_id, context, timer=timer, timer_retries=retries, sensitive=sensitive)
     if not is_successful(started):
         raise InvalidInput(f"{definition.id} cannot start: {'; '.join(map(str, started.failure()))}")
     if checked_name(ref, "ref", "order:7") or idempotency_key:
