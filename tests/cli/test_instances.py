@@ -187,3 +187,19 @@ def test_show_has_the_progress_and_a_cancellation_under_way(cli):
     assert "is active, being cancelled." in cli("cancel", instance_id).stdout
     assert "active, being cancelled" in cli("show", instance_id).stdout
     assert cli.json("show", instance_id)["cancelling"] is True
+
+
+@pytest.mark.parametrize(
+    ("tasks", "timeout", "status", "said"),
+    [
+        (FAIL, "", 1, "In a child: It needs a review: wfcore review show"),
+        (HUMAN, 'timeout="1d"', 0, "In a child: It waits for a person: wfcore tasks show"),
+        (SIGNAL, "", 0, "In a child: It waits for a signal, at payment"),
+        (SIGNAL, 'timeout="0.2s"', 1, "The child did not finish"),
+        ('<task type="wait" id="moment" for="0.2s"/>', "", 0, "is completed."),
+    ],
+)
+def test_run_ends_when_a_child_cannot_go_on(cli, tasks, timeout, status, said):
+    cli("deploy", cli.flow(tasks, "child"))
+    parent = cli.flow(f'<task type="start" id="kid" workflow="child" wait="true" {timeout}/>')
+    assert said in cli("run", parent, status=status).stdout

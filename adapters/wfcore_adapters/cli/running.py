@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from wfcore import Status, TaskStatus
+from wfcore import UNFINISHED, Status, TaskStatus
 from wfcore.effects import task_of
 from wfcore.hosting import timeline
 from wfcore.values.json_text import to_json
@@ -28,6 +28,7 @@ class _Halt(NamedTuple):
 
     well: bool
     remarks: list[str]
+    only_for_signal: bool = False
 
 
 @click.command(cls=Command)
@@ -81,15 +82,34 @@ def _halt(engine: Engine, instance: Instance) -> _Halt | None:
     executing, unplanned = TaskStatus.EXECUTING in statuses, instance.resume_at is None
     if executing and (obstacle := _obstacle(engine, instance)):
         return _Halt(False, [*remarks, obstacle])
-    waiting = [label for label, status in instance.tasks.items() if status is TaskStatus.WAITING]
-    if executing or not all(_is_wait(instance, label) for label in waiting):  # Other tasks wait for a retry.
+    live = {
+        label: _type_of(instance, label)
+        for label, status in instance.tasks.items()
+        if status is TaskStatus.WAITING
+    }
+    waiting = [label for label, kind in live.items() if kind == "wait"]
+    below = _halts_of_children(engine, instance) if "start" in live.values() else []
+    if executing or len(waiting) + len(below) < len(live):  # A retry is planned, or a child goes on.
         return None
+    remarks += [f"In a child: {remark}" for halt in below for remark in halt.remarks][:_MOST_NAMED]
     if people := [f"wfcore tasks show {task.id}" for task in engine.tasks.list(instance_id=instance.id)]:
         remarks.append(f"It waits for a person: {_some(people)}")
     if waiting and unplanned:
         remarks.append(f"It waits for a signal, at {_some(waiting)}: wfcore signal {instance.id} NAME")
-    needs_person = statuses & {TaskStatus.OPEN, TaskStatus.ERROR}
-    return _Halt(not reviews, remarks) if needs_person or unplanned else None
+    only_for_signal = statuses <= {TaskStatus.WAITING} and all(halt.only_for_signal for halt in below)
+    well = not reviews and all(halt.well for halt in below)
+    return _Halt(well, remarks, only_for_signal) if unplanned or not only_for_signal else None
+
+
+def _halts_of_children(engine: Engine, instance: Instance) -> list[_Halt]:
+    """Up to the first that goes on."""
+    halts: list[_Halt] = []
+    for status in UNFINISHED:
+        for child in engine.instances(parent=instance.id, status=status, limit=None):
+            if (halt := _halt(engine, child)) is None:
+                return halts
+            halts.append(halt)
+    return halts
 
 
 def _obstacle(engine: Engine, instance: Instance) -> str | None:
@@ -105,9 +125,9 @@ def _obstacle(engine: Engine, instance: Instance) -> str | None:
     return None
 
 
-def _is_wait(instance: Instance, label: str) -> bool:
+def _type_of(instance: Instance, label: str) -> str | None:
     task = instance.definition.tasks.get(task_of(label))
-    return task is not None and task.type == "wait"
+    return task.type if task else None
 
 
 def _some(names: Collection[str]) -> str:
