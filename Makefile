@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+RESTATE_VERSION := 1.8.1
 
 .PHONY: xsd demo test lint bench bench-all
 
@@ -36,10 +37,19 @@ xsd: $(VENV)/installed
 	.venv-peers/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
+.venv-peers/restate/installed-$(RESTATE_VERSION): | .venv-peers/installed
+	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund @restatedev/restate-server-linux-x64@$(RESTATE_VERSION)
+	touch $@
+
+ifeq ($(shell command -v npm >/dev/null && uname -sm),Linux x86_64)
+bench: .venv-peers/restate/installed-$(RESTATE_VERSION)
+endif
+
 bench: $(VENV)/installed-dev .venv-peers/installed
-	$(BIN)/python -m benchmarks.peers $(CURDIR)/.venv-peers/bin/python
+	$(BIN)/python -m benchmarks.peers .venv-peers/bin/python
 
 bench-all: bench
+	$(BIN)/python -m benchmarks.peers .venv-peers/bin/python --further
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.correlation
 	$(BIN)/python -m benchmarks.tenants

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 from html import escape
-from math import log10
+from math import floor, log10
 
-_LEFT, _WIDTH, _ROW = 330, 380, 30
+_LEFT, _WIDTH, _ROW = 400, 380, 30
 
 
 def ratios(rows: Sequence[tuple[str, float, float]]) -> str:
-    """A bar for each (work, ratio, target), on a logarithmic axis from 1x."""
-    decades = int(log10(max(ratio for _, ratio, _ in rows))) + 1
+    """A bar for each (work, ratio, target), on a logarithmic axis."""
+    powers = [floor(log10(value)) for _, *values in rows for value in values]
+    lowest, highest = min(powers), max(powers) + 1
     bottom = 40 + _ROW * len(rows)
 
     def x(ratio: float) -> float:
-        return round(_LEFT + _WIDTH * log10(max(ratio, 1)) / decades, 1)
+        return round(_LEFT + _WIDTH * (log10(ratio) - lowest) / (highest - lowest), 1)
 
     shapes = [
-        '<text x="12" y="22" font-weight="bold">Times better than the peer (the dark mark is the target)</text>'
+        '<text x="12" y="22" font-weight="bold">Ratio to the peer or baseline (the dark mark is the target)</text>'
     ]
-    for power in (10**n for n in range(decades + 1)):
+    for power in (10**n for n in range(lowest, highest + 1)):
         shapes.append(f'<path d="M{x(power)} 36V{bottom}" stroke="#d0d5dc"/>')
         shapes.append(f'<text x="{x(power)}" y="{bottom + 16}" text-anchor="middle">{power:,}x</text>')
     for index, (work, ratio, target) in enumerate(rows):

@@ -1,0 +1,69 @@
+"""wfcore under async callers: `python -m benchmarks.contenders.callers URL CALLERS STEP_SECONDS [CONCURRENCY]`.
+
+It prints steps a second. The peer is put under the same load, `steps_a_second`, in `restate_service.py`.
+"""
+
+import asyncio
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+
+from benchmarks.contenders.durable import STEPS
+from benchmarks.measuring import workflow
+
+_WORKFLOWS = 3000
+_LEAST_WARM_UP = 300
+_PATIENCE_SECONDS = 300
+
+
+def adding_one(step_seconds: float) -> Callable[[int], Awaitable[int]]:
+    async def add_one(number: int) -> int:
+        if step_seconds:
+            await asyncio.sleep(step_seconds)
+        return number + 1
+
+    return add_one
+
+
+async def steps_a_second(call: Callable[[int], Awaitable[object]], callers: int) -> float:
+    """Each caller begins its next workflow when it has the result of its last."""
+
+    async def caller(numbers: Iterator[int]) -> None:
+        for number in numbers:
+            if (result := await call(number)) != number + STEPS:
+                raise RuntimeError(f"the workflow for {number} gave {result!r}")
+
+    async def run(count: int) -> float:
+        numbers, began = iter(range(count)), time.perf_counter()
+        async with asyncio.timeout(_PATIENCE_SECONDS), asyncio.TaskGroup() as group:
+            for _ in range(callers):
+                group.create_task(caller(numbers))
+        return count * STEPS / (time.perf_counter() - began)
+
+    await run(max(callers, _LEAST_WARM_UP))
+    return await run(_WORKFLOWS)
+
+
+async def main(url: str, callers: str, step_seconds: str, concurrency: str | None = None) -> None:
+    from wfcore_adapters import Engine
+
+    step = '<task type="call" id="t%d" handler="add_one" into="n"><param name="number">{{ n }}</param></task>'
+    end = '<task type="return" id="done"><value>{{ n }}</value></task>'
+    engine = Engine(
+        url,
+        workflows=workflow(
+            '<input name="n" type="integer"/>' + "".join(step % i for i in range(STEPS)) + end
+        ),
+        handlers={"add_one": adding_one(float(step_seconds))},
+        **({"concurrency": int(concurrency)} if concurrency else {}),
+    )
+
+    async def call(number: int) -> object:
+        return await engine.aio.result(await engine.aio.start("bench", {"n": number}))
+
+    async with engine.aio.lifespan():
+        print(await steps_a_second(call, int(callers)))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))
