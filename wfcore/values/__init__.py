@@ -164,7 +164,11 @@ def _is_textual(kind: Any) -> bool:
 def copy_of(value: Value) -> Value:
     """For a value that leaves the core, so that nobody can change a state or a definition through it."""
     if type(value) is dict:
-        return {key: copy_of(each) if type(each) in _NESTING else each for key, each in value.items()}
+        members = value.copy()
+        for key, each in value.items():
+            if type(each) in _NESTING:
+                members[key] = copy_of(each)
+        return members
     if type(value) is list:
         return [copy_of(each) if type(each) in _NESTING else each for each in value]
     return value

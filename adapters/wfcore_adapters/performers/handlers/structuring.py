@@ -95,14 +95,18 @@ def _record_hook(annotation: Any) -> _Hook:
     }
     # A `TypedDict` is the object itself, with any further keys.
     keeps_others = is_typeddict(kind)
+    plan = [(name, field.argument, field.annotation, field) for name, field in fields.items()]
 
     def convert(value: Value, _: Any) -> object:
         arguments = dict(value) if keeps_others else {}
         problems: list[tuple[str, str]] = []
-        for name, field in fields.items():
+        for name, argument, wanted, field in plan:
             try:
                 if name in value:
-                    arguments[field.argument] = _member(value[name], field, annotation, name)
+                    given = value[name]
+                    arguments[argument] = (
+                        given if type(given) is wanted else _member(given, field, annotation, name)
+                    )
                 elif field.required:
                     raise BadValue("is missing")
             except Exception as error:
@@ -116,8 +120,6 @@ def _record_hook(annotation: Any) -> _Hook:
 
 def _member(value: Value, field: hints.Member, record: Any, name: str) -> object:
     annotation = field.annotation
-    if type(value) is annotation:
-        return value
     try:
         if isinstance(annotation, Exception):  # The name may have been defined since.
             annotation = hints.fields_of(record)[name].annotation
