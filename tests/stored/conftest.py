@@ -1,11 +1,17 @@
-import gzip
 import sqlite3
+from collections import defaultdict
 from contextlib import closing
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from stored.cases import V1, records
+from stored.cases_v1 import V1
+from stored.cases_v2 import V2
+from stored.fixtures import OPENED, result_of
+from wfcore_adapters.performers.handler_api import Step
+from wfcore_adapters.testing import SimulatedEngine
+
+SETTINGS = {"ERP_URL": "https://erp.example.org", "ERP_AUTH": "t0ken", "ERP_KEY": "whsec_c2lnbmluZy1rZXk="}
 
 
 class Database:
@@ -20,12 +26,11 @@ class Database:
         cursor = self.connection.execute(statement.replace("@", self.prefix).replace("?", self.mark), values)
         return cursor.fetchall() if cursor.description else None
 
-    def load_version_1(self):
+    def load(self, stored):
         self.run("BEGIN")
-        for statement in (V1 / f"schema.{self.kind}.sql").read_text(encoding="utf-8").split(";\n")[:-1]:
+        for statement in stored.schema(self.kind):
             self.connection.execute(statement)
-        rows = (V1 / "rows.jsonl").read_bytes() + gzip.decompress((V1 / "long_row.jsonl.gz").read_bytes())
-        for table, row in records(rows):
+        for table, row in stored.rows():
             marks = ", ".join("?" * len(row))
             self.run(f"INSERT INTO @{table} ({', '.join(row)}) VALUES ({marks})", *row.values())
         self.run("COMMIT")
@@ -51,9 +56,14 @@ class Database:
         return {table: sorted(self.run(f"SELECT * FROM {table}"), key=repr) for table in self.tables()}
 
 
+@pytest.fixture(params=[V1, V2], ids=str)
+def stored(request):
+    return request.param
+
+
 @pytest.fixture
-def database(db_url, request):
-    """The database of version 1, which no engine has opened yet."""
+def database(stored, db_url, request):
+    """The stored database, which no engine has opened yet."""
     if db_url.startswith("sqlite"):
         kind, connection = "sqlite", sqlite3.connect(db_url.removeprefix("sqlite:///"), isolation_level=None)
     else:
@@ -65,5 +75,25 @@ def database(db_url, request):
         connection.execute(f"CREATE SCHEMA {schema}; SET search_path TO {schema}")
     with closing(connection):
         database = Database(db_url, connection, kind)
-        database.load_version_1()
+        database.load(stored)
         yield database
+
+
+@pytest.fixture
+def calls():
+    """By instance, each call's `Step` and parameters."""
+    return defaultdict(list)
+
+
+@pytest.fixture
+def engine(database, calls):
+    def work(step: Step, **params):
+        calls[step.instance_id].append((step, params))
+        if step.task == "post":
+            step.connection.execute("SELECT 1")  # Only a transactional call has one.
+        return result_of(step.task)
+
+    handlers = dict.fromkeys(("work", "held", "absent", "weigh", "rate"), work)
+    handlers["bill"] = lambda amount: f"Due: {amount}"
+    with SimulatedEngine(handlers=handlers, store=database.url, start=OPENED, settings=SETTINGS) as engine:
+        yield engine

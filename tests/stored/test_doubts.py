@@ -3,9 +3,10 @@
 import pytest
 
 import wfcore
-from stored.cases import V1, records
+from stored.cases_v1 import V1
+from stored.fixtures import records
 
-STORED = {record["case"]: record for record in records((V1 / "doubts.jsonl").read_text(encoding="utf-8"))}
+STORED = {record["case"]: record for record in records(V1.text("doubts.jsonl"))}
 
 
 def when_due(name):

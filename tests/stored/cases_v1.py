@@ -1,15 +1,8 @@
 """What the fixtures of version 1 hold and how each case ends, written out by hand from `v1/flows.toml`."""
 
-import json
-import tomllib
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from pathlib import Path
-from typing import NamedTuple
 
-V1 = Path(__file__).with_name("v1")
-FLOWS = tomllib.loads((V1 / "flows.toml").read_text(encoding="utf-8"))
-AMOUNT = Decimal("12.50")
+from stored.fixtures import AMOUNT, APPROVAL, APPROVED, GO, Case, Fixtures
 
 RETRY_KEY = "8593cd0c85178eeb2f67cfa0edd3c8e0"
 """The idempotency key that the handler of the case `retry` saw in its first attempt."""
@@ -26,38 +19,6 @@ ODD = {
 }
 
 
-def at(seconds):
-    """The cases were started at 0, and stored at 5."""
-    return datetime(2030, 1, 7, tzinfo=UTC) + timedelta(seconds=seconds)
-
-
-OPENED = at(10)
-
-
-def records(text):
-    return [json.loads(line) for line in text.splitlines()]
-
-
-def outputs_of(task):
-    """From now on every action succeeds, with these."""
-    return {"found": True} if task == "look_up" else {}
-
-
-class Case(NamedTuple):
-    """`live` is as stored. `calls` are the actions that remain to be done, in order, once the `signals` are sent.
-
-    Human tasks are approved. An entry is confirmed if its outcome is unknown, and otherwise released.
-    """
-
-    live: dict
-    calls: str = ""
-    context: dict | None = None
-    signals: tuple = ()
-    status: str = "completed"
-
-
-GO = (("go", None, None),)
-CORRECTION = {"bad": []}
 _ACTIONS = {"call": "charge", "webhook": "book", "email": "tell", "start": "spawn"}
 _UNDONE = {"guard_error": "Sold out", "guard_attempts": 1}
 
@@ -74,7 +35,7 @@ CASES = {
     "retry": Case({"guard": "waiting", "send": "waiting"}, "send", {"amount": AMOUNT}),
     "restart": Case({"load": "executing"}, "load send"),
     "verify": Case({"pay": "executing", "look_up": "executing"}, "look_up", {"found": True}),
-    "unknown": Case({"send": "error"}),
+    "unknown": Case({"send": "error"}, confirmed=True),
     "new": Case({"send": "error"}, "send", {"token": "s3cret-token"}),
     "in_review": Case({"send": "error"}, "send"),
     "correction_required": Case({"send": "error"}, "send"),
@@ -93,6 +54,7 @@ CASES = {
     "many": Case(
         {"check[3]": "error", "check[4]": "error"},
         context={"each_results": list(range(0, 300, 2)), "total": 150 * 600, "one_payload": "first"},
+        correction={"bad": []},
     ),
     "subflow": Case({"rate": "executing"}, "rate", {"total_result": [Decimal("25.00"), False]}),
     "sleep": Case({"nap": "waiting"}, context={"woke": "2030-01-07T02:00:00Z"}),
@@ -103,11 +65,7 @@ CASES = {
     ),
     "odd": Case({"hold": "waiting"}, "", ODD | {"one_payload": ODD}, (("paid", None, None), *GO)),
     "on_close": Case({"hold": "waiting"}, "hold", {"hold_payload": {"parcel": 7}}),
-    "human": Case(
-        {"approval": "open"},
-        "approval",
-        {"approval_outcome": "approve", "approval_data": {"limit": Decimal("2.20")}},
-    ),
+    "human": Case({"approval": "open"}, "approval", APPROVED, answer=APPROVAL),
     "human_on_close": Case(
         {"approval": "open"},
         "approval",
@@ -128,8 +86,5 @@ CASES = {
 }
 
 
-def check_end(name, status, context, calls):
-    case = CASES[name]
-    expected = case.context or {}
-    assert (status, calls) == (case.status, case.calls.split()), name
-    assert repr({key: context[key] for key in expected}) == repr(expected), name
+# The others are the dead letter's instance and the two that `start` tasks make.
+V1 = Fixtures(1, CASES, others=3)
