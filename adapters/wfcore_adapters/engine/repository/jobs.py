@@ -104,6 +104,10 @@ class JobQueries(Queries):
         counts = self._in(JOBS).count(*where, by=["queue_key"])
         return Counter({str(key) if key else None: count for (key,), count in counts.items()})
 
+    def has_job(self, key: JobKey) -> bool:
+        rows = self._in(JOBS).find(Is("instance_id", "=", key[0]), Is("slot", "=", _slot(key)[1]))
+        return any(row.id == key[1] for row in rows)
+
     def jobs_of(self, instance_id: str) -> list[JobRow]:
         return self._in(JOBS).find(Is("instance_id", "=", instance_id))
 
