@@ -63,7 +63,7 @@ def _time_out(run: Run) -> None:
     live = [found for found in _all_frames(run) if run.find(found.id) and _is_live(run, found)]
     failed = [_interrupt(run, found, error) for found in live if run.find(found.id)]
     for frame in failed:
-        if run.find(frame.id):
+        if run.find(frame.id) and not frame.withdrawn:
             errors.unhandled(run, frame, error)
 
 

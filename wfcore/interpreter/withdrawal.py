@@ -41,7 +41,11 @@ def reported(run: Run, frame: Frame) -> None:
 
 def pass_over(run: Run, frame: Frame) -> None:
     """After a withdrawal for this frame's failure. If it was an undo, the compensation goes on without it."""
-    if run.find(frame.id) and not frame.withdrawn:
+    if not run.find(frame.id) or frame.withdrawn:
+        return
+    if task_at(run, frame).outlasts_withdrawal(frame):
+        _withdraw(run, [frame])
+    else:
         _drop(run, frame)
         holder = run.edit(frame.parent)
         task_at(run, holder).child_ended(run, holder, frame)
@@ -81,7 +85,7 @@ def _drop(run: Run, frame: Frame) -> None:
 
 
 def _tell_parent(run: Run, parent: Frame, child: Frame | None) -> None:
-    while parent.withdrawn:
+    while parent.withdrawn and not task_at(run, parent).outlasts_withdrawal(parent):
         if parent.live:
             return
         _drop(run, parent)

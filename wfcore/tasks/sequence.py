@@ -7,6 +7,7 @@ from attrs import frozen
 from wfcore.checking.flow import Flow
 from wfcore.definition import Body, Task, Tasks
 from wfcore.history import Kind
+from wfcore.interpreter.behaviour import task_at
 from wfcore.interpreter.run import Run
 from wfcore.parsing import SOME_TASKS, TASK, Element, Reader, reads
 from wfcore.state import NO_ATTEMPTS, Frame
@@ -60,7 +61,8 @@ class SequenceTask(TaskType):
         return None if self.restart else run.spawn(frame, task)
 
     def repeat_child(self, run: Run, child: Frame) -> None:
-        if child.carried is None:
+        # Going back would lose track of an instance that the task has started and still waits for.
+        if child.carried is None or task_at(run, child).outlasts_withdrawal(child):
             run.schedule(child)
             return
         child.carried = {**child.carried, child.task: child.attempts or NO_ATTEMPTS}
