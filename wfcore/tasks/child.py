@@ -82,7 +82,8 @@ class ChildTask(StartTask):
 
     def status(self, frame: Frame) -> TaskStatus | None:
         notes = _awaiting(frame)
-        if notes and frame.withdrawn and not notes.cancelled:
+        may_run = not notes.cancelled if notes else frame.timeout_at is not None
+        if may_run and frame.withdrawn:
             return None  # Or a timer's timeout would drop it, and leave the child running.
         return TaskStatus.WAITING if notes and notes.child else TaskStatus.EXECUTING
 

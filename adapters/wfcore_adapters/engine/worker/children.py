@@ -42,6 +42,9 @@ def _child_for(commit: Commit, action: StartWorkflow, parent_id: str, origin: Or
     wanted = parent_id if action.cancel else commit.shared.new_id(commit.time)
     holder = commit.repo.take_start_key((action.idempotency_key,), wanted, again=False)
     if holder == wanted and not action.cancel:
+        # The task may have ended since the claim. If it has not, any later attempt waits for the key.
+        if not commit.repo.has_job((parent_id, action.id)):
+            raise Refused(f"{action.workflow} was not started, because this attempt had been given up")
         definition = definition_to_start(commit, action.workflow)
         origin = evolve(origin, awaited_by=record_id(parent_id, action.id))
         owner = start_instance(
