@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from attrs import evolve
 
 import wfcore
-from checking.typed_workflows import HANDLERS, HOST, dice, pick, some_lines, typed_workflow
-from wfcore.hosting import timeline
+from checking.typed_workflows import CHILD, HANDLERS, HOST, dice, pick, some_lines, typed_workflow
+from wfcore.hosting import child_outcome, timeline
 from wfcore.review import commands, decide, follow, open_entry
 
 START = datetime(2030, 1, 7, tzinfo=UTC)
@@ -27,6 +27,7 @@ class Run:
         self.definition, self.now = definition, START
         self.state = wfcore.start(definition, "run", values).unwrap()
         self.history, self.actions, self.humans, self.entries = [], {}, {}, {}
+        self.wakes = []
         self.step()
         for _ in range(120):
             if not self.state.status.finished:
@@ -40,6 +41,8 @@ class Run:
         elif self.actions and luck < 0.9:
             action = self.actions.pop(pick(*self.actions))
             self.step(wfcore.Begun(action.id), self.outcome(action))
+        elif self.wakes and luck < 0.5:
+            self.step(self.wakes.pop())
         elif entries and luck < 0.7:
             self.review(pick(*entries))
         elif self.humans and luck < 0.8:
@@ -54,7 +57,19 @@ class Run:
             return pick(wfcore.Failed(action.id, "down", "down"), wfcore.Lost(action.id, "reply_lost"))
         if isinstance(action, wfcore.CallHandler):
             return HANDLERS[action.handler].perform(action, None)
+        if isinstance(action, wfcore.StartWorkflow):
+            return self.child_outcome(action)
         return wfcore.Succeeded(action.id, {f"{action.task}_message_id": "1", f"{action.task}_refused": []})
+
+    def child_outcome(self, action):
+        child = wfcore.start(CHILD, "child", action.params).value_or(None)
+        if child is None:
+            return wfcore.Failed(action.id, "The child refuses its inputs", "bad_param")
+        if pick(True, False):
+            self.wakes.append(wfcore.Wake(action.id))
+        else:
+            child = wfcore.step(CHILD, child, self.now).state
+        return child_outcome(action, CHILD, child, in_doubt=False)
 
     def review(self, entry):
         command = commands.ReleaseEntry(actor="user:1", note="looked", checked=True)
@@ -75,7 +90,7 @@ class Run:
         self.history += transition.history
         for effect in transition.effects:
             match effect:
-                case wfcore.CallHandler() | wfcore.SendMail():
+                case wfcore.CallHandler() | wfcore.SendMail() | wfcore.StartWorkflow():
                     self.actions[effect.id] = effect
                 case wfcore.OpenHumanTask():
                     self.humans[effect.id] = effect
@@ -105,7 +120,8 @@ def test_a_workflow_that_passes_never_meets_a_mistake():
         for run in runs:
             assert not mistakes_in(run), f"seed {seed}\n{xml}\n{timeline(run.history, since=START)}"
             seen.update(each.kind for each in run.history)
-    assert min(seen[kind] for kind in ("succeeded", "failed", "caught", "review", "withdrawn")) > 0
+            seen["child"] += any(each.message == "child child stopped" for each in run.history)
+    assert min(seen[kind] for kind in ("succeeded", "failed", "caught", "review", "withdrawn", "child")) > 0
 
 
 def test_without_the_checker_such_workflows_do_meet_mistakes(monkeypatch):

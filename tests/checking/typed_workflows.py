@@ -85,7 +85,12 @@ def note(flag: bool) -> None:
 
 
 HANDLERS = {each.__name__: Handler(each.__name__, each) for each in (charge, find, load, count, note)}
-HOST = wfcore.Host(handlers={name: each.signature for name, each in HANDLERS.items()})
+CHILD = wfcore.parse(
+    workflow(tag("input", name="count", type="integer"), task("stop", "enough"), id="child", strict=True)
+).unwrap()
+HOST = wfcore.Host(
+    handlers={name: each.signature for name, each in HANDLERS.items()}, workflows={"child": CHILD}
+)
 _PARAMS = {
     "charge": ("amount", "number"),
     "find": ("text", "text"),
@@ -198,6 +203,7 @@ class _Writer:
             self.call,
             self.call,
             self.mail,
+            self.child,
             self.waiting,
             self.ending,
         )
@@ -221,6 +227,15 @@ class _Writer:
             )
         id = self.new_id(*["result"] * (handler == "count" and not into))
         return task("call", id, content, handler=handler, into=into)
+
+    def child(self):
+        """Its result may be anything, which the checker takes on trust, so no later task reads it."""
+        content = params(count=self.template("integer"))
+        id = self.new_id("instance", "status")
+        content += self.pick(
+            "", tag("undo", self.call(is_plain=True)), tag("expect", test=self.expression("test"))
+        )
+        return task("start", id, content, workflow="child", wait=True, timeout=self.pick(None, 10))
 
     def mail(self):
         body = escape(self.fill(self.pick(*_TEXT_FORMS), 1))

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 
 from faults.dice import require
-from faults.flows import QUEUES
+from faults.family import Family
+from faults.flows import QUEUES, STARTED
 from faults.transactions import Books
 from support.random_runs import check_invariants
 from wfcore.codec.parts import has_parts, join
@@ -16,6 +17,7 @@ from wfcore.review import ReviewEntry
 from wfcore.state import Phase
 from wfcore.tasks.waiting import waiting
 from wfcore.values.times import SECOND
+from wfcore_adapters.engine.repository.instances import awaited_by
 from wfcore_adapters.engine.repository.jobs import NOTICE_PREFIX, action_of
 from wfcore_adapters.engine.repository.lanes import queue_key_of
 from wfcore_adapters.engine.repository.messages import content_of
@@ -44,17 +46,18 @@ def entry_of(row):
 
 
 class Audit:
-    def __init__(self, dice, database, world, definitions):
+    def __init__(self, dice, database, world, flow):
         self.delivered = set()
         self.published = set()
         self.paused_queues = set()
         self._taken = set()
         self.child_keys = set()
         self.jobs_committed = set()
+        self.family = Family(dice, flow, world, self.state_of)
         self._dice = dice
         self._rows = database.rows
         self._world = world
-        self._definitions = {definition.version: definition for definition in definitions}
+        self._definitions = {each.version: each for each in (flow.first, flow.second, *STARTED)}
         self._owed_notices = set()
         self._logged = defaultdict(str)
         self._held = set()
@@ -94,6 +97,8 @@ class Audit:
                 for row in change.rows if isinstance(change, Insert) else ():
                     if "timer" in row.origin:
                         self._check_timer_run(row.id, woken="user:timer" in row.origin)
+                    if action := awaited_by(row):
+                        self.family.born(row.id, action)
             elif table is ENTRIES:
                 for row in change.rows:
                     self._owed_notices.add(("review_opened", row.id))
@@ -106,6 +111,7 @@ class Audit:
                 self.jobs_committed.update(row[:2] for row in change.rows)
             elif table is DEAD_LETTERS:
                 require(False, f"a dead letter appears: {change.rows[0].body}")
+        self.family.check_parents(touched)
         if any(change.table in (MESSAGES, LISTENERS) for change in changes):
             self._check_marks()
         if claims:
@@ -132,6 +138,7 @@ class Audit:
                 self._dice.counts[f"seen: {record.kind}"] += 1
             elif record.code in ("worker_lost", "timeout", "timer_timeout"):
                 self._dice.counts[f"seen: {record.code}"] += 1
+        self.family.read_history(instance_id, records)
 
     def _check_timer_run(self, new_run, *, woken):
         for state in map(self.state_of, self._timer_runs):
@@ -242,6 +249,7 @@ class Audit:
             awaited = {frame.signal[0] for _, frame in state.frames.items() if frame.signal}
             require(not kept & awaited, f"{state.id} waits for a signal that it has")
         self._check_messages()
+        self.family.check_at_rest(states)
         require(all(each.opens_at for each in self._rows(TICKETS)), "a ticket is left without work")
         entries = [entry_of(row) for row in self._rows(ENTRIES) if row.open_position]
         known = {self._world.duty(e.instance_id, e.effect_id, e.task) for e in entries if e.unknown}

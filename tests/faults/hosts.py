@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from attrs import evolve
 
 from faults.dice import require
-from faults.flows import CHILD_DEFINITION, QUEUES
+from faults.flows import QUEUES, STARTED
 from faults.store import Crash
 from faults.transactions import JoinableStore, perform_in_transaction
 from wfcore import CallHandler, GivenBack, Lost, StartWorkflow, Succeeded
@@ -52,7 +52,7 @@ class Host:
         runtime = self.engine._runtime
         runtime.new_id = dice.new_id
         # It knows every version without parsing it, and starts whichever the store has as the newest.
-        runtime.catalog.adopt([run.flow.first, run.flow.second, CHILD_DEFINITION])
+        runtime.catalog.adopt([run.flow.first, run.flow.second, *STARTED])
         runtime.catalog.own.clear()
         for kind in NOTICE_KINDS:
             self.engine.subscribe(kind, self._receive)
@@ -146,6 +146,7 @@ class Host:
             )
             deed = run.world.begin(job.key[0], work, run.audit.state_of)
             run.world.check_details(deed)
+            run.audit.family.check_result(job.key[0], work)
             dice.say(f"{self.name} launches {work.label} of {job.key[0]} as {deed.mark}")
             running = Running(job, deed, dice.elapsed + work.timeout.total_seconds() * SECOND)
             if dice.strikes("action hangs", deed.mark):
@@ -208,6 +209,8 @@ class Host:
         self.running.remove(running)
         if running.deed is None:
             outcome = self._really_perform(job)
+        elif isinstance(job.work, StartWorkflow) and job.work.wait:
+            outcome = self._ask_after_child(job, running.deed.mark)
         else:
             outcome, logged = self._run.world.perform(running.deed)
             if isinstance(job.work, StartWorkflow) and isinstance(outcome, Succeeded):
@@ -227,13 +230,24 @@ class Host:
         if dice.strikes("outcome repeated", job.key):
             self._echoes.append(JobReport(job, evolve(outcome)))
 
+    def _ask_after_child(self, job, mark):
+        """Its target is the store, so no answer is made up. One may be lost, or the action given back."""
+        dice = self._dice
+        if dice.strikes("action postponed", mark):
+            return GivenBack(job.work.id, mark)
+        outcome = self._really_perform(job)
+        dice.say(f"{self.name} hears of {mark}: {outcome}")
+        if dice.strikes("reply lost", mark):
+            return Lost(job.work.id, dice.choice(["worker_lost", "timeout"]))
+        return outcome
+
     def _really_perform(self, job):
         outcome = self.engine._performers.perform(job)
         # A performer turns whatever is raised into an outcome, a crash and a broken promise included.
         if self.store.crashed:
             raise Crash
-        code = getattr(outcome, "code", "")
-        require(code not in ("Violation", "AssertionError"), outcome.message)
+        said = (getattr(outcome, "code", ""), outcome.message.partition(":")[0])
+        require({"Violation", "AssertionError"}.isdisjoint(said), outcome.message)
         return outcome
 
     def _receive(self, notice):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from faults.audit import Audit
 from faults.dice import Dice, Violation, require
-from faults.flows import CHILD_DEFINITION, flow_for
+from faults.flows import STARTED, flow_for
 from faults.hosts import Host
 from faults.people import People
 from faults.store import Database
@@ -50,7 +50,7 @@ class Run:
         self.concurrency = dice.choice([1, 2, 4, 16, 16])
         self.database = Database()
         self.world = World(dice, flow)
-        self.audit = Audit(dice, self.database, self.world, [flow.first, flow.second, CHILD_DEFINITION])
+        self.audit = Audit(dice, self.database, self.world, flow)
         self.database.on_commit = self.audit.on_commit
         others = [
             dice.choice([HANDLERS, HANDLERS, HANDLERS[:1]]) for _ in range(dice.choice([0, 1, 1, 1, 2]))
@@ -60,17 +60,18 @@ class Run:
 
     def play(self):
         dice, first = self.dice, self.hosts[0]
-        while not first.survives(lambda: first.engine.deploy(self.flow.first, CHILD_DEFINITION)):
+        while not first.survives(lambda: first.engine.deploy(self.flow.first, *STARTED)):
             dice.elapsed += SECOND
         self.people.wake_timer() if self.flow.written.timer and dice.chance(0.7) else self.people.start()
-        for _ in range(dice.choice([8, 16, 16, 32])):
+        patience = 3 if self.flow.has_children else 1  # A child takes several rounds to start, and to report.
+        for _ in range(dice.choice([8, 16, 16, 32]) * patience):
             self._storm()
         dice.stop_faults()
         for host in self.hosts:
             host.store.away_until = 0
         self.people.make_way()
         waiting = self._come_to_rest()
-        if dice.chance(0.15):
+        if dice.chance(0.15 * patience):
             self._finish(waiting)
 
     def _storm(self):

@@ -13,10 +13,11 @@ from wfcore.interpreter import asking, decisions, entries, errors
 from wfcore.interpreter.behaviour import ACCEPTED
 from wfcore.scheduling import QueueState
 from wfcore.tasks.action import ActionTask
+from wfcore.tasks.child import ChildTask
 from wfcore.tasks.compensate import CompensateTask
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.runtime.runtime import StoreFailed
-from wfcore_adapters.engine.worker import notices, outcomes, transactions
+from wfcore_adapters.engine.worker import children, notices, outcomes, transactions
 from wfcore_adapters.engine.worker.backlog import Backlog
 from wfcore_adapters.engine.worker.coordinator import Coordinator
 from wfcore_adapters.engine.worker.matching import Matching
@@ -148,6 +149,33 @@ def key_with_locked_jobs_loses_its_ticket(patch):
     patch(Backlog, "emptied", lambda self, keys: self._read_to_the_end)
 
 
+def end_of_a_child_not_told(patch):
+    patch(children, "wake_parent", lambda commit, action: None)
+
+
+def child_not_cancelled(patch):
+    start = children.start
+    patch(
+        children, "start", lambda commit, action, **rest: start(commit, evolve(action, cancel=None), **rest)
+    )
+
+
+def child_dropped_with_its_wait(patch):
+    patch(ChildTask, "outlasts_withdrawal", lambda self, frame: False)
+
+
+def child_started_by_each_repeat(patch):
+    patch(Repository, "take_start_key", lambda self, key, instance_id, again: instance_id)
+
+
+def ended_child_asked_again_by_a_retry(patch):
+    patch(ChildTask, "_failed", ActionTask._failed)
+
+
+def result_of_a_child_lost(patch):
+    patch(import_module("wfcore.hosting.children"), "copy_of", lambda result: None)
+
+
 @pytest.mark.parametrize(
     ("plant", "symptom"),
     [
@@ -171,6 +199,12 @@ def key_with_locked_jobs_loses_its_ticket(patch):
         (running_actions_of_a_key_not_counted, "at once, with the key #"),
         (starts_of_a_key_forgotten_early, "after each other, with the key #"),
         (key_with_locked_jobs_loses_its_ticket, "waits without a ticket"),
+        (end_of_a_child_not_told, "waits for ever"),
+        (child_not_cancelled, "runs on, though its wait is over"),
+        (child_dropped_with_its_wait, "behind"),
+        (child_started_by_each_repeat, "has two children"),
+        (ended_child_asked_again_by_a_retry, "hears again of a child's end"),
+        (result_of_a_child_lost, "and its children gave"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -28,6 +28,12 @@ def test_every_promise_holds_under_every_kind_of_fault():
         "check just before a repeat",
         "repeat after the target's own error",
         "unknown outcome in review",
+        "child of a later attempt",
+        "child withdrawn",
+        "child timed out",
+        "child in review",
+        "child's result used",
+        *(f"parent hears {status}" for status in ("completed", "stopped", "failed", "cancelled")),
     ]
     expected = [*FAULTS, "outcome late", "outcome reordered"]
     expected += [f"command: {name}" for name in commands] + [f"seen: {name}" for name in seen]

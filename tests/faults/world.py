@@ -7,7 +7,7 @@ from datetime import timedelta
 from attrs import evolve
 
 from faults.dice import require
-from wfcore import CallWebhook, Failed, Lost, Postponed, Succeeded
+from wfcore import CallWebhook, Failed, Lost, Postponed, StartWorkflow, Succeeded
 from wfcore.effects import is_transactional
 from wfcore.history import Kind
 from wfcore.state import frame_of
@@ -35,7 +35,7 @@ class World:
         self._flow = flow
         self._facts = flow.written.actions
         self._deeds = {}
-        self._attempts = set()
+        self._attempts = {}
         self._done = set()
         self._took_effect = set()
         self._doubts = defaultdict(list)
@@ -47,6 +47,9 @@ class World:
     def duty(self, instance_id, effect_id, label):
         facts = self._facts.get(label.partition("[")[0])
         return instance_id, label, frame_of(effect_id) if facts and facts.may_recur else 0
+
+    def attempt(self, instance_id, action_id):
+        return self._attempts[instance_id, action_id]
 
     def is_transactional(self, mark):
         return mark in self._deeds and is_transactional(self._deeds[mark].action)
@@ -61,7 +64,7 @@ class World:
         facts, name = self._facts[action.task], f"{action.label} of {instance_id}"
         duty = self.duty(instance_id, action.id, action.label)
         require((instance_id, action.id) not in self._attempts, f"one attempt of {name} is performed twice")
-        self._attempts.add((instance_id, action.id))
+        self._attempts[instance_id, action.id] = action
         if action.task not in self._flow.restarted:
             require(duty not in self._done, f"{name} is performed again after it succeeded")
         if not all(deed.answered for deed in self._doubts[duty]):
@@ -70,7 +73,8 @@ class World:
         elif self._doubts[duty]:
             self._dice.counts["seen: repeat after the target's own error"] += 1
         self._check_key(action, duty, name)
-        if instance_id in self._begun_before_cancel and action.task not in self._flow.after_cancel:
+        winds_up = action.task in self._flow.after_cancel or getattr(action, "cancel", None)
+        if instance_id in self._begun_before_cancel and not winds_up:
             require(
                 action.id in self._begun_before_cancel[instance_id], f"{name} begins after the cancellation"
             )
@@ -87,6 +91,8 @@ class World:
 
     def _check_key(self, action, duty, name):
         key = action.idempotency_key
+        if isinstance(action, StartWorkflow) and action.wait:  # Asking after the child is the same request.
+            action = evolve(action, child=None, cancel=None, queue=None, safe=True)
         request = repr(evolve(action, id="", attempt=0, after_loss=False, queue_key=None))
         require(
             self._requests.setdefault(key, request) == request, f"one key of {name} goes with two requests"
@@ -127,6 +133,8 @@ class World:
         self._took_effect.add(deed.duty)
         deed.found = deed.checks in self._took_effect
         outputs = {"ok": True, "found": deed.found}
+        if action.task == "work":  # A child's, which makes this its result.
+            outputs["mark"] = mark
         if dice.chance(0.02):
             outputs["bulk"] = mark * 3000  # Makes the state one that is stored in parts.
         if isinstance(action, CallWebhook):

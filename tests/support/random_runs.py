@@ -13,10 +13,17 @@ from wfcore.codec.parts import join, split
 from wfcore.hosting import listening, needed_outputs, timeline
 from wfcore.review import commands, decide, follow, open_entry
 from wfcore.state import ROOT, Phase, frame_of
+from wfcore.tasks.child import Awaiting, ChildTask
 from wfcore.tasks.waiting import waiting
 from wfcore.values import size_of
 
 START = datetime(2030, 1, 7, tzinfo=UTC)
+
+
+def awaits_child(frame):
+    return (
+        frame.phase is Phase.RUNNING and isinstance(frame.notes, Awaiting) and frame.notes.child is not None
+    )
 
 
 def check_invariants(definition, state):
@@ -29,7 +36,13 @@ def check_invariants(definition, state):
         if frame.parent:
             parent = frames[frame.parent]
             assert parent.first <= frame.id < parent.first + parent.count, frame
-        waits = frame.due is not None or frame.action or frame.signal or waiting(frame).open
+        waits = (
+            frame.due is not None
+            or frame.action
+            or frame.signal
+            or waiting(frame).open
+            or awaits_child(frame)
+        )
         if frame.phase is Phase.ERROR:
             assert frame.attempts.entry, frame
             assert not waits, frame
@@ -37,7 +50,9 @@ def check_invariants(definition, state):
             halted = definition.tasks[frame.task].holds_items and state.timer and state.timer.halted
             assert waits or frame.id in state.agenda or (halted and (state.errors or frames[ROOT].due)), frame
         if waits and frame.id != ROOT and not definition.tasks[frame.task].is_aside:
-            assert frame.phase is Phase.RETRYING or definition.tasks[frame.task].status(frame), frame
+            task = definition.tasks[frame.task]
+            is_hidden_from_the_timer = frame.withdrawn and isinstance(task, ChildTask)
+            assert frame.phase is Phase.RETRYING or task.status(frame) or is_hidden_from_the_timer, frame
     assert state.errors == sum(frame.phase is Phase.ERROR for frame in frames.values())
     assert (state.status == "active_with_errors") == bool(state.errors)
     assert state.context_size == size_of(state.context)
@@ -52,7 +67,7 @@ def check_invariants(definition, state):
 class RandomRun:
     def __init__(self, seed, *, depth=3):
         self.rng = random.Random(seed)
-        self.flow = random_workflow(self.rng, depth=depth)
+        self.flow = random_workflow(self.rng, depth=depth, children=seed % 4 == 2)
         self.definition = wfcore.parse(self.flow.xml).unwrap()
         self.state = wfcore.start(self.definition, "run", self.flow.context, timer=self.flow.timer).unwrap()
         self.now = START
@@ -115,6 +130,8 @@ class RandomRun:
             ]
         if dice < 0.3 and self.humans:
             return [self.by_a_person(rng.choice(list(self.humans)))]
+        if dice < 0.4 and (wakes := self.wakes()):
+            return [rng.choice(wakes)]
         if self.begun and dice < 0.9:
             id = rng.choice(list(self.begun))
             return [wfcore.Heartbeat(id, {"at": SECRET})] if dice > 0.85 else [self.outcome(id)]
@@ -132,6 +149,19 @@ class RandomRun:
             )
         return wfcore.Complete(id, *rng.choice([COMPLETION, ("maybe", {})]), rng.choice([actor, None]))
 
+    def is_child(self, id):
+        return getattr(self.asked[id], "wait", False)
+
+    def wakes(self):
+        parents = {frame.id for _, frame in self.state.frames.items() if awaits_child(frame)}
+        return [wfcore.Wake(id) for id in self.asked if frame_of(id) in parents and self.is_child(id)]
+
+    def success(self, id, outputs, *, ended=True):
+        if self.is_child(id):
+            own = {"instance": "child"} | ({"status": "completed", "result": outputs} if ended else {})
+            outputs = {f"{self.asked[id].task}_{name}": value for name, value in own.items()}
+        return wfcore.Succeeded(id, outputs)
+
     def outcome(self, id):
         rng = self.rng
         outputs = {
@@ -140,7 +170,7 @@ class RandomRun:
             "bulk": "x" * rng.choice([1, 1, 9000]),
         }
         outcomes = [
-            wfcore.Succeeded(id, outputs),
+            self.success(id, outputs, ended=outputs["found"]),
             wfcore.Failed(id, f"down: {SECRET}", retry_after=rng.choice([None, timedelta(seconds=15)])),
             wfcore.Postponed(id, after=timedelta(seconds=rng.choice([0, 10]))),
             wfcore.Lost(id, rng.choice(["worker_lost", "reply_lost"])),
@@ -159,12 +189,14 @@ class RandomRun:
             ]
             awaited = [frame.signal[0] for _, frame in self.state.frames.items() if frame.signal]
             if self.queued or self.begun:
-                self.step([wfcore.Succeeded(next(iter(self.begun or self.queued)), GOOD_OUTPUTS)])
+                self.step([self.success(next(iter(self.begun or self.queued)), GOOD_OUTPUTS)])
             elif parked:
                 self.step([])
                 entry = self.entries[parked[0].effect_id]
                 outputs = dict.fromkeys(needed_outputs(self.definition, self.state, entry.effect_id, {}), 0)
                 self.review(entry, commands.ConfirmEntry(actor="user:1", outputs=outputs))
+            elif wakes := self.wakes():
+                self.step(wakes[:1])
             elif self.humans:
                 task = next(iter(self.humans.values()))
                 self.step([wfcore.Complete(task.id, *COMPLETION, task.assignee or "user:1")])
@@ -237,7 +269,7 @@ class RandomRun:
             facts, place = self.flow.actions[action.task], (frame_of(event.id), action.task)
             if isinstance(event, wfcore.Lost):
                 self.doubt(action)
-            elif isinstance(event, wfcore.Succeeded) and (event.outputs["ok"] or not facts.expects):
+            elif isinstance(event, wfcore.Succeeded) and (event.outputs.get("ok") or not facts.expects):
                 self.doubts.pop(place, None)
                 if not facts.may_recur:
                     self.succeeded.add(action.label)

@@ -1,8 +1,8 @@
 """Random nested workflows that use every task type and feature. A seed reproduces one.
 
-A host needs the handlers in `HANDLERS`, which take any parameters, the setting `TARGET_URL` and the workflow
-`CHILD`. Every loop is finite. A workflow ends once its actions succeed with `GOOD_OUTPUTS`, its `signals` are sent,
-its human tasks are completed with `COMPLETION`, and its tasks in error are confirmed.
+A host needs the handlers in `HANDLERS`, which take any parameters, the setting `TARGET_URL`, and the workflows
+`CHILD` and `AWAITED`. Every loop is finite. A workflow ends once its actions succeed with `GOOD_OUTPUTS`, its children
+end, its `signals` are sent, its human tasks are completed with `COMPLETION`, and its tasks in error are confirmed.
 """
 
 from dataclasses import dataclass, field, replace
@@ -11,6 +11,9 @@ from support.xml_tasks import for_each, parallel, params, set_var, tag, task, tr
 
 HANDLERS = ("act", "check", "attach")
 CHILD = workflow(set_var("born", done="{{ true }}"), id="child")
+AWAITED = ("failing_child", "reviewed_child")
+"""They take a `value`, and one of the `MANNERS` as `manner`."""
+MANNERS = ("stops", "fails", "works", "sleeps", "listens")
 SECRET = "s3cret value/+"
 GOOD_OUTPUTS = {"ok": True, "found": True}
 """`<expect>` tests `ok`, and `<verify>` tests `found`."""
@@ -63,13 +66,15 @@ class _Place:
     may_jump: bool = False
 
 
-def random_workflow(rng, *, id="random", depth=3, timers=True):
-    return _Writer(rng).workflow(id, depth, timers)
+def random_workflow(rng, *, id="random", depth=3, timers=True, children=False):
+    """With `children`, many of its actions are starts that wait."""
+    return _Writer(rng, children).workflow(id, depth, timers)
 
 
 @dataclass
 class _Writer:
     rng: object
+    children: bool
     count: int = 0
     idempotent: bool = False
     actions: dict = field(default_factory=dict)
@@ -145,6 +150,7 @@ class _Writer:
             weights |= {self.guarded: 6, self.branches: 5, self.items: 4, self.loop: 1.5, self.choice: 1}
             weights |= {self.subflow: 1.5, self.sequence: 0.5}
         weights |= {self.jump: 2} if place.may_jump else {}
+        weights |= {self.child_and_its_result: 6} if self.children else {}
         written = self.rng.choices(list(weights), list(weights.values()))[0](place)
         if place.depth >= 0 and written.endswith("</task>") and self.chance(0.08):
             return written.removesuffix("</task>") + self.reminder(place) + "</task>"
@@ -160,6 +166,8 @@ class _Writer:
         return task(kind, self.new_id(kind), when=self.pick(None, "fixed", self.shaky("total > 2")))
 
     def action(self, place, role="step", undoable=True):
+        if self.children and role != "verify" and self.chance(0.4):
+            return self.child(self.new_id("child"), place, role, undoable)
         kind = self.pick("call", "call", "call", "webhook", "webhook", "email", "start")
         id, method = self.new_id(kind), self.pick("POST", "POST", "GET")
         content = {
@@ -195,6 +203,25 @@ class _Writer:
             sensitive=self.pick(*[None] * 9, True),
             **own,
         )
+
+    def child(self, id, place, role="step", undoable=True, into=None):
+        content = params(value=self.value(), manner=self.pick(*MANNERS, "works", "sleeps"))
+        content += self.maybe(0.15, tag("ref", self.pick("shared", id)))
+        expects = not (place.recurs or role == "undo") and self.chance(0.15)
+        content += tag("expect", test="fixed") if expects else ""
+        if role == "step" and undoable and self.chance(0.35):
+            content += tag("undo", self.action(replace(place, retried=True), "undo"))
+        # Whatever it says of itself, its key makes every repeat safe.
+        self.actions[id] = ActionFacts(role, True, None, True, place.retried, expects)
+        options = {"timeout": self.pick(None, None, 5, 30), "idempotent": self.pick(*[None] * 5, False)}
+        return task("start", id, content, workflow=self.pick(*AWAITED), wait=True, into=into, **options)
+
+    def child_and_its_result(self, place):
+        id, user = self.new_id("child"), self.new_id("call")
+        into = self.pick(None, f"{id}_gave")
+        heard = params(heard=f"{{{{ ['{id}', {into or f'{id}_result'} | default(null)] }}}}")
+        self.actions[user] = ActionFacts("step", True, None, place.recurs, place.retried)
+        return self.child(id, place, into=into) + task("call", user, heard, handler="act", idempotent=True)
 
     def assignment(self, place):
         return set_var(self.new_id("set"), total="{{ total + 1 }}", copy=self.value())
