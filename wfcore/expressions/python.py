@@ -12,7 +12,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from itertools import chain
 
-from wfcore.expressions.budget import Meter
+from wfcore.expressions.budget import Meter, join_as_text
 from wfcore.expressions.errors import ExpressionError
 from wfcore.expressions.exactness import in_range, out_of_range
 from wfcore.expressions.operators import OPERATORS as BOUNDED
@@ -101,6 +101,11 @@ def _replacing(meter: Meter, text: Value, old: Value, new: Value, *_: Value) -> 
     meter.check_size(len(text) + str.count(text, old) * (len(new) - len(old)))
 
 
+def _joining(meter: Meter, texts: Value, separator: Value) -> None:
+    meter.read_all(texts)
+    meter.check_size(len(separator) * (len(texts) - 1))
+
+
 def _whole(meter: Meter, *operands: Value) -> None:
     for each in operands:
         meter.read_all(each)
@@ -158,6 +163,11 @@ def _equal(meter: Meter, left: Value, right: Value) -> bool:
     if type(left) is type(right):
         meter.read_all(left)
     return bool(left == right)
+
+
+def concatenated(meter: Meter, *parts: Value) -> Value:
+    """An f-string. What is annotated `int` may be a boolean."""
+    return join_as_text(meter, [str(each) if each is None or type(each) is bool else each for each in parts])
 
 
 def _extreme(choose: Function) -> Function:
@@ -226,6 +236,7 @@ FILTERS: Mapping[str, Function] = {
     "flatten": _pythons(_flattened, _whole),
     "format": _pythons(format, _widths),
     "get": _pythons(dict.get),
+    "join": _pythons(lambda texts, separator: str.join(separator, texts), _joining),
     "quantize": _pythons(Decimal.quantize),
     "round": _pythons(round, _rounding),
     "sorted": _pythons(_sorted, _whole),

@@ -1,7 +1,13 @@
 """What a host keeps, shows and decides around an instance's state. The engine and the simulators share it."""
 
 from wfcore.hosting.answers import Submission, accepted_completion, answer_being_checked, was_task_of
-from wfcore.hosting.children import child_never_started, child_outcome, failure_in
+from wfcore.hosting.children import (
+    child_never_started,
+    child_outcome,
+    children_alone_awaited,
+    failure_in,
+    has_children,
+)
 from wfcore.hosting.correlation import (
     DEFAULT_KEEP,
     Listener,
@@ -37,6 +43,7 @@ from wfcore.hosting.recovery import (
 )
 from wfcore.hosting.refs import kind_of_ref, refs_meant
 from wfcore.hosting.standing import LiveStep, QueuePlace, Standing, standing_of
+from wfcore.hosting.temporaries import Temporaries
 from wfcore.hosting.worklist import CHILD_ENDED, NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
 from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, progress, variables_at
 from wfcore.migration import judge_change, needed_outputs
@@ -59,6 +66,7 @@ __all__ = [
     "Standing",
     "Submission",
     "Symptoms",
+    "Temporaries",
     "TimerFacts",
     "Worklist",
     "accepted_completion",
@@ -66,9 +74,11 @@ __all__ = [
     "answer_being_checked",
     "child_never_started",
     "child_outcome",
+    "children_alone_awaited",
     "failure_in",
     "forsaken",
     "give_up",
+    "has_children",
     "has_deadline_by",
     "is_listening",
     "is_out",
