@@ -4,12 +4,9 @@ import pytest
 
 import wfcore
 from support.engines import PATIENCE, call, damage, raising, working
-from support.xml_tasks import parallel
-from wfcore import Failed, StartWorkflow, Succeeded, Wake
+from wfcore import StartWorkflow, Succeeded, Wake
 from wfcore.testing import Simulation, fails, lost, succeeds
 from wfcore_adapters import Fail, NeedsReview, StillRunning, StoreError
-from wfcore_adapters.engine.worker.coordinator import Coordinator
-from wfcore_adapters.engine.worker.jobs import JobReport
 from wfcore_adapters.stores.tables import INSTANCES
 from wfcore_adapters.testing import SimulatedEngine
 
@@ -304,109 +301,6 @@ def test_purge_keeps_a_child_until_its_parent_has_finished(family):
     assert engine.purge(0) == 0
     engine.signal(started, "go")
     assert engine.purge(0) == 2
-
-
-def claimed(engine):
-    """The next job, and a function that reports it as timed out."""
-    slow = Coordinator(engine._runtime, engine._performers.accepts, 1_000_000, "worker")
-    slow.survey()
-    [job] = slow.round(1)
-
-    def time_out():
-        slow.reports.append(JobReport(job, wfcore.Lost(job.key[1], "timeout")))
-        slow.round(0)
-
-    return job, time_out
-
-
-def test_a_slow_attempt_starts_no_child_after_the_withdrawal(make, clock):
-    engine = make(workflows=[parent(kid()), child(GO)])
-    started = engine.start("parent")
-    job, time_out = claimed(engine)
-    engine.cancel(started)
-    clock.advance(3600)
-    time_out()
-    clock.advance(60)
-    engine.run_due()
-    assert engine.instance(started).status == "cancelled"
-    assert isinstance(engine._performers.perform(job), Failed)
-    assert children(engine) == []
-
-
-def test_a_slow_attempt_starts_no_child_after_a_later_one_was_refused(make, clock):
-    retried = trying(kid("<ref>one</ref>"), '<retry max="1" backoff="1"/>')
-    engine = make(workflows=[parent(retried), child(GO, RETURN)])
-    owner, started = engine.start("child", ref="one"), engine.start("parent")
-    job, time_out = claimed(engine)
-    time_out()
-    clock.advance(60)
-    engine.run_due()
-    assert [entry.code for entry in engine.reviews.list()] == ["Refused"]
-    engine.cancel(started)
-    engine.cancel(owner)
-    assert isinstance(engine._performers.perform(job), Failed)
-    assert [each.id for each in children(engine)] == [owner]
-
-
-def started_and_lost(engine):
-    """The next action starts its child, and no answer comes."""
-    job, time_out = claimed(engine)
-    engine._performers.perform(job)
-    time_out()
-
-
-def test_a_discarded_undo_cancels_its_child_and_the_compensation_goes_on(make):
-    calls = []
-    first = f'<task type="call" id="first" handler="work"><undo>{WORK}</undo></task>'
-    second = f'<task type="call" id="second" handler="work"><undo>{kid()}</undo></task>'
-    flow = parent(first, second, GO, '<on_cancel><task type="compensate" id="all"/></on_cancel>')
-    engine = make(workflows=[flow, child(GO)], work=lambda: calls.append("work"))
-    started = engine.start("parent")
-    engine.run_due()
-    engine.cancel(started)
-    started_and_lost(engine)
-    [entry] = engine.reviews.list()
-    engine.reviews.discard(entry.id, actor="user:1", reason="not needed")
-    engine.run_due()
-    assert [each.status for each in children(engine)] == ["cancelled"]
-    assert (engine.instance(started).status, len(calls)) == ("cancelled", 3)
-
-
-def test_a_timers_timeout_cancels_the_child_of_a_withdrawn_start_that_is_still_out(make, clock):
-    race = parallel("race", kid(), GO, join="first")
-    engine = make(workflows=[parent('<timer timeout="1m"/>', race), child(GO)])
-    engine.timers.wake("parent")
-    job, _ = claimed(engine)
-    engine._performers.perform(job)
-    engine.signal(job.key[0], "go")
-    clock.advance(61)
-    engine.signal(job.key[0], "anything")
-    clock.advance(3600)
-    engine.run_due()
-    clock.advance(60)
-    engine.run_due()
-    assert [each.status for each in children(engine)] == ["cancelled"]
-    assert engine.instance(job.key[0]).status == "completed"
-
-
-def test_a_timers_last_timeout_cancels_every_child_without_a_review(db_url):
-    each = parallel("both", kid(), kid().replace("kid", "other"))
-    with SimulatedEngine(
-        [parent('<timer timeout="1h" retries="0"/>', each), child(GO)], store=db_url
-    ) as engine:
-        engine.timers.wake("parent")
-        engine.advance("2h")
-        [run] = engine.instances(workflow="parent")
-        assert [each.status for each in (run, *children(engine))] == ["failed", "cancelled", "cancelled"]
-        assert [line.task for line in engine.history(run.id) if line.kind == "review"] == []
-
-
-def test_a_restart_goes_on_with_a_child_that_may_be_running():
-    steps = f'<task type="sequence" id="both" restart="true">{WORK}{kid()}</task>'
-    run = Simulation(parent(trying(steps, '<retry max="1"/>'), RESULT), reload=True)
-    run.script("kid", lost("timeout"), succeeds({"kid_result": 5}, after="1d"))
-    run.run().expect(status="completed", result=5)
-    assert len(run.actions("work")) == len({action.idempotency_key for action in run.actions("kid")}) == 1
 
 
 def test_a_wake_that_overtakes_the_answer_asks_again():

@@ -95,7 +95,7 @@ class ChildTask(StartTask):
     def _ask(self, run: Run, frame: Frame) -> None:
         notes = _awaiting(frame)
         if notes:  # The request stays as it is: no correction reaches a child that runs.
-            attempts = frame.attempts or NO_ATTEMPTS
+            attempts, frame.due = frame.attempts or NO_ATTEMPTS, None
             frame.attempts = evolve(
                 attempts, corrections=run.corrections, postponements=attempts.postponements or 1
             )
@@ -104,7 +104,7 @@ class ChildTask(StartTask):
             return
         if notes.expires is not None and notes.expires <= run.time and not notes.cancel:
             notes = evolve(notes, cancel=f"{run.label(frame)} of {run.state.id} has timed out")
-        frame.notes, frame.due = evolve(notes, woken=False), None
+        frame.notes = evolve(notes, woken=False)
         action, number, key, request = asking.ask(run, frame, partial(self._request, run, frame))
         # Outside its queue, which limits starts and must not hold an end back.
         look = self.effect((action, self.id, frame.item, number, key, self.timeout, None), request)
