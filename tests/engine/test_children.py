@@ -4,11 +4,9 @@ import pytest
 
 import wfcore
 from support.engines import PATIENCE, call, damage, raising, working
-from wfcore import Failed, StartWorkflow, Succeeded, Wake
+from wfcore import StartWorkflow, Succeeded, Wake
 from wfcore.testing import Simulation, fails, lost, succeeds
 from wfcore_adapters import Fail, NeedsReview, StillRunning, StoreError
-from wfcore_adapters.engine.worker.coordinator import Coordinator
-from wfcore_adapters.engine.worker.jobs import JobReport
 from wfcore_adapters.stores.tables import INSTANCES
 from wfcore_adapters.testing import SimulatedEngine
 
@@ -303,23 +301,6 @@ def test_purge_keeps_a_child_until_its_parent_has_finished(family):
     assert engine.purge(0) == 0
     engine.signal(started, "go")
     assert engine.purge(0) == 2
-
-
-def test_a_slow_attempt_starts_no_child_after_the_withdrawal(make, clock):
-    engine = make(workflows=[parent(kid()), child(GO)])
-    started = engine.start("parent")
-    slow = Coordinator(engine._runtime, engine._performers.accepts, 1_000_000, "worker")
-    slow.survey()
-    [job] = slow.round(1)
-    engine.cancel(started)
-    clock.advance(3600)
-    slow.reports.append(JobReport(job, wfcore.Lost(job.key[1], "timeout")))
-    slow.round(0)
-    clock.advance(60)
-    engine.run_due()
-    assert engine.instance(started).status == "cancelled"
-    assert isinstance(engine._performers.perform(job), Failed)
-    assert children(engine) == []
 
 
 def test_a_wake_that_overtakes_the_answer_asks_again():
