@@ -12,7 +12,7 @@ from wfcore.python.declarations import Call, Run
 from wfcore.values import Value
 from wfcore.values.records import Named
 from wfcore.values.times import Duration
-from wfcore_adapters.engine.bridge import Mailbox, join, on_own_thread
+from wfcore_adapters.engine.bridge import Courier, join, on_own_thread
 from wfcore_adapters.engine.calls import EngineCalls
 from wfcore_adapters.engine.calls.base import Calls
 from wfcore_adapters.engine.calls.commands import StartOptions, may_share_a_commit, starting_one
@@ -120,7 +120,7 @@ class AsyncEngine:
         self._runtime = runtime
         self._register = _awaitable(runtime.register)
         self._work = work
-        self._mailbox = Mailbox()
+        self._courier = Courier()
         self.validate = _awaitable(engine.validate)
         self.handler_warnings = _awaitable(engine.handler_warnings)
         self.warnings = _awaitable(engine.warnings)
@@ -179,7 +179,7 @@ class AsyncEngine:
         shares = may_share_a_commit(runtime, options.get("ref"), options.get("again", False))
         if connection is not None or runtime.ambient or not (shares and is_on_its_own(runtime)):
             return await self._start(workflow, context, connection=connection, **options)
-        told, tell = self._mailbox.expect()
+        told, tell = self._courier.expect()
         runtime.lobby.get().submit(starting_one(workflow, context, **options), tell)
         if isinstance(outcome := await told, Exception):
             raise outcome
@@ -198,7 +198,7 @@ class AsyncEngine:
         if self._runtime.instead_of_waiting:
             await self.run_due()
             return waiting.give_up()
-        told, tell = self._mailbox.expect()
+        told, tell = self._courier.expect()
         leave = waiting.join(tell)
         try:
             async with asyncio.timeout(waiting.seconds):

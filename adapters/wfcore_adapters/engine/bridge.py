@@ -33,7 +33,7 @@ def on_own_thread(work: Callable[[], T], name: str) -> asyncio.Future[T]:
     return working
 
 
-class Mailbox(threading.local):
+class Courier(threading.local):
     """Brings values from any thread to tasks. Waking a loop is a system call, so all that is ready shares one."""
 
     _letters: "_Letters | None" = None

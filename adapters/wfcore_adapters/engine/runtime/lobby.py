@@ -38,7 +38,7 @@ class _Spoiled(Exception):
     """One caller's work has broken the commit, and only making each alone shows whose."""
 
 
-class Group:
+class Party:
     """The callers of one transaction."""
 
     def __init__(self, waiting: deque[_Caller]) -> None:
@@ -137,41 +137,41 @@ class Lobby:
             self._step_down(threading.current_thread())
 
     def _commit(self, waiting: deque[_Caller]) -> None:
-        group = Group(waiting)
+        party = Party(waiting)
 
         def work(commit: Commit) -> None:
             try:
-                group.work(commit)
+                party.work(commit)
                 commit.flush()
             except Exception:
-                if len(group.callers) > 1:
+                if len(party.callers) > 1:
                     raise _Spoiled from None
                 raise
 
         try:
             self._command(work)
         except _Spoiled:
-            for caller in group.callers:
+            for caller in party.callers:
                 self._commit(deque([caller]))
         except BaseException as error:
-            if not group.callers:  # They have met the same obstacle, and need not each sit through it again.
-                group.take_all()
+            if not party.callers:  # They have met the same obstacle, and need not each sit through it again.
+                party.take_all()
             if isinstance(error, Exception) and (
-                len(group.callers) == 1 or isinstance(error, ConfigurationError)
+                len(party.callers) == 1 or isinstance(error, ConfigurationError)
             ):
-                for caller in group.callers:
+                for caller in party.callers:
                     caller.tell(error)
             else:
-                group.failed(error)
+                party.failed(error)
             if not isinstance(error, Exception):
                 raise
         else:
-            group.committed()
+            party.committed()
 
     # The worker
 
     def offer_rounds(self, ring: Callable[[], None]) -> None:
-        """Until it withdraws the offer, this thread answers `ring` with a round that has a `Group`."""
+        """Until it withdraws the offer, this thread answers `ring` with a round that has a `Party`."""
         if self._worker is None:
             with self._lock:
                 if self._worker is None:
@@ -183,6 +183,6 @@ class Lobby:
                 self._worker = self._ring = None
             self._step_down(None)
 
-    def commit_apart(self, group: Group) -> None:
+    def commit_apart(self, party: Party) -> None:
         """For those whose round has certainly not committed."""
-        self._commit(deque(group.callers))
+        self._commit(deque(party.callers))

@@ -16,7 +16,7 @@ from wfcore_adapters.engine.repository.jobs import JobKey
 from wfcore_adapters.engine.repository.lanes import HandlerCall, lane_named
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.failures import StoreFailed
-from wfcore_adapters.engine.runtime.lobby import Group, Lobby
+from wfcore_adapters.engine.runtime.lobby import Party, Lobby
 from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.worker import due_work, outcomes
 from wfcore_adapters.engine.worker.claims import Claims
@@ -142,7 +142,7 @@ class Coordinator:
 
     def _commit(self, slots: int, do_due_work: bool, *, shared: bool = True) -> _Round:
         attempted: list[_Round] = []
-        callers = Group(self.lobby.waiting) if self.lobby and shared else None
+        callers = Party(self.lobby.waiting) if self.lobby and shared else None
         try:
             self._runtime.attempt(
                 lambda commit: attempted.append(self._work(commit, slots, do_due_work, callers))
@@ -167,7 +167,7 @@ class Coordinator:
             callers.committed()
         return attempted[0]
 
-    def _work(self, commit: Commit, slots: int, do_due_work: bool, callers: Group | None) -> _Round:
+    def _work(self, commit: Commit, slots: int, do_due_work: bool, callers: Party | None) -> _Round:
         self._rounds += 1
         self.time, self.began_at = commit.time, monotonic()
         # While its row is locked, others can tell that it lives, whatever holds this round up.
