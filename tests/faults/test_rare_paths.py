@@ -114,13 +114,13 @@ def test_a_worker_does_not_wait_for_a_large_run_that_holds_its_timer_up():
 def test_a_timer_whose_run_cannot_take_its_first_step_leaves_one_dead_letter(monkeypatch):
     bench = Bench(tag("timer"), call("a"))
     bench.engine.timers.wake("flow")
-    step, failures = commit.step, iter(range(3))
+    step, failures = commit.Draft, iter(range(3))
 
     def broken(*arguments):
         return step(*arguments) if next(failures, None) is None else 1 / 0
 
     with monkeypatch.context() as patching:
-        patching.setattr(commit, "step", broken)
+        patching.setattr(commit, "Draft", broken)
         assert bench.worker().round(4) == []
     [letter] = bench.engine.dead_letters.list()
     bench.engine.dead_letters.requeue(letter.id)

@@ -46,6 +46,7 @@ from wfcore.hosting.standing import LiveStep, QueuePlace, Standing, standing_of
 from wfcore.hosting.temporaries import Temporaries
 from wfcore.hosting.worklist import CHILD_ENDED, NOTICE_KINDS, HumanTask, Notice, NoticeKind, Worklist
 from wfcore.interpreter.inspection import is_out, is_wanted, masked, masker, progress, variables_at
+from wfcore.interpreter.step import Draft
 from wfcore.migration import judge_change, needed_outputs
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "DEFAULT_KEEP",
     "NOTICE_KINDS",
     "Concern",
+    "Draft",
     "Health",
     "HumanTask",
     "LateWork",

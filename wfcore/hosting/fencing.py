@@ -3,10 +3,10 @@
 from wfcore.effects import CallHandler
 from wfcore.events import Failed
 from wfcore.history import Kind
-from wfcore.interpreter.step import Transition
+from wfcore.interpreter.step import Draft, Transition
 
 
-def rejection(call: CallHandler, transition: Transition) -> Failed | None:
+def rejection(call: CallHandler, transition: Draft | Transition) -> Failed | None:
     """For the step that gave the current attempt its success. None if the task has succeeded.
 
     Otherwise the step is undone with the writes, and this failure is reported. The success itself must not be:

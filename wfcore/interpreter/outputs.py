@@ -26,11 +26,12 @@ def give(run: Run, frame: Frame, values: Variables, *, checked: bool = True) -> 
     task = run.tasks[frame.task]
     if task.into == DISCARD:
         return
-    is_typed = checked and frame.scope == CONTEXT and not (run.state.untyped or run.definition.is_python)
-    if replaced := [each.name for each in run.definition.inputs if is_typed and each.name in values]:
+    definition, replaced = run.definition, None
+    is_typed = checked and frame.scope == CONTEXT and not (definition.is_python or run.state.untyped)
+    if is_typed and (inputs := [each.name for each in definition.inputs if each.name in values]):
         values = as_declared(run, values, "an output replaces an input, so ", sensitive=task.sensitive)
-        replaced = [name for name in replaced if repr(values[name]) != repr(run.context.get(name))]
-    if run.definition.repeats and not run.definition.is_python:
+        replaced = [name for name in inputs if repr(values[name]) != repr(run.context.get(name))]
+    if definition.repeats and not definition.is_python:
         holder, present = run.peek(frame.scope or ROOT), run.scopes(frame)[0]
         owners = holder.output_of or {}
         own = [
@@ -59,7 +60,7 @@ def give_own(run: Run, frame: Frame, by_suffix: Variables) -> None:
 def as_declared(run: Run, values: Variables, why: str = "", *, sensitive: bool = False) -> Variables:
     """With the inputs among them converted to their types. Raises `Mistyped`."""
     values, definition = dict(values), run.definition
-    given = tuple(each for each in definition.inputs if each.name in values)
+    given = tuple([each for each in definition.inputs if each.name in values])
     hidden, keeps_null = sensitive or not values.keys().isdisjoint(run.sensitive), not definition.strict
     if problems := fill(given, values, definition.limits, prefix="", sensitive=hidden, keeps_null=keeps_null):
         raise Mistyped(why + "; ".join(problems))
@@ -104,7 +105,7 @@ def disown(run: Run, frame: Frame, names: Iterable[str]) -> None:
 
 def set_aside(run: Run, frame: Frame, task: Task) -> None:
     """Takes the task's outputs out of its scope as it is entered. Its own templates still see them."""
-    present, names = run.scopes(frame)[0], task.outputs
+    present, names = run.context if frame.scope == CONTEXT else run.scopes(frame)[0], task.outputs
     if owners := run.peek(frame.scope or ROOT).output_of:
         names += tuple(name for name, owner in owners.items() if owner == task.id)
     if not present.keys().isdisjoint(names):

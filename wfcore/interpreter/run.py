@@ -10,7 +10,7 @@ from wfcore.history import STANDARD_MESSAGES, Kind, Record
 from wfcore.state import CONTEXT, Attempts, Frame, Phase, State, Status, frame_of
 from wfcore.values import BadValue, Value, Variables, size_of, too_large
 from wfcore.values.masking import Masker, shorten, texts_in
-from wfcore.values.times import to_datetime, to_micros
+from wfcore.values.times import Micros, to_datetime, to_micros
 
 # Overwritten sensitive inputs stay masked, but a loop that keeps overwriting one must not grow the state.
 _FORMER_SECRETS_KEPT = 100
@@ -30,12 +30,14 @@ class Run:
         "state", "status", "tasks", "time", "timer", "undos",
     )  # fmt: skip
 
-    def __init__(self, definition: Definition, state: State, now: datetime) -> None:
+    def __init__(
+        self, definition: Definition, state: State, now: datetime, time: Micros | None = None
+    ) -> None:
         self.definition = definition
         self.tasks = definition.tasks
         self.state = state
         self.now = now
-        self.time = to_micros(now)
+        self.time = to_micros(now) if time is None else time
         if state.clock is not None and state.clock > self.time:
             self.time, self.now = state.clock, to_datetime(state.clock)
         self.status = state.status

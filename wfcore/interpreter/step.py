@@ -1,6 +1,6 @@
 """`start` and `step`: the whole interpreter, as two pure functions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import assert_never
 
@@ -45,11 +45,11 @@ from wfcore.interpreter import (
 from wfcore.interpreter.behaviour import ACCEPTED, NOT_CURRENT, Acceptance, task_at
 from wfcore.interpreter.run import Run
 from wfcore.problems import Problem, Problems, did_you_mean, quoted
-from wfcore.state import ROOT, Frame, Phase, State, TimerRun, next_deadline
+from wfcore.state import ROOT, Frame, Phase, State, TimerRun, frame_of, next_deadline
 from wfcore.values import BadValue, size_of, to_value, too_large
 from wfcore.values.fields import Field, fill
 from wfcore.values.records import Named
-from wfcore.values.times import to_datetime, to_micros
+from wfcore.values.times import Micros, to_datetime, to_micros
 
 TASKS_PER_STEP = 10_000
 DEFAULT_TIMER_RETRIES = 3
@@ -137,49 +137,88 @@ def step(definition: Definition, state: State, now: datetime, events: Iterable[E
     """
     if now.utcoffset() is None:
         raise ValueError("now must be an aware datetime")
-    if state.version != definition.version:
-        raise ValueError(
-            f"instance {state.id} runs version {state.version} of {state.workflow}, "
-            f"not version {definition.version} of {definition.id}; see migrate"
-        )
-    run = Run(definition, state, now)
-    if state.clock is None:
-        run.add(Frame(run.next_serial(), 0, definition.root.id, Phase.READY))
-    elif run.agenda:  # The last step stopped short, perhaps before it had delivered these.
-        run.deliverable = [(key, kept.name) for key, kept in run.signals.items()]
-    events = tuple(events)
-    if events and type(events[0]) is Hold and not state.status.finished:
-        repairs.hold(run, events[0])  # Before the deadlines that have passed since the backup.
-        events = events[1:]
-    refused, early = [], 0
-    # A heartbeat that was held up still shows that its action lives, so it comes before the timeout.
-    while early < len(events) and type(beat := events[early]) is Heartbeat:
-        early += 1
-        if (answer := heartbeats.receive(run, beat)) is not ACCEPTED:
-            refused.append(Refusal(beat, run.mask(answer.failure())))
-    as_of = run.time
-    if run.agenda or state.clock != run.time:  # Otherwise the last step has fired every earlier deadline.
-        if definition.keyed and len(events) == 1 and type(message := events[0]) is Deliver:
-            as_of = min(as_of, to_micros(message.published_at))
-        _work(run, as_of - 1)
-    for event in events[early:]:
-        if (answer := _apply(run, event)) is not ACCEPTED:
-            refused.append(Refusal(event, run.mask(answer.failure())))
-        elif run.agenda or run.timer or run.deliverable:
-            _drain(run)
-    if not events:
-        _work(run, run.time)
-    run.flush()
-    if run.frames is state.frames and not run.history and len(run.agenda) == len(state.agenda):
-        return Transition(state, (), (), tuple(refused))
-    if as_of != run.time and (soonest := run.frames.least(next_deadline)) and soonest[0] < run.time:
-        run.time -= 1  # By this the next step knows, even at the same instant, that deadlines are left.
-    new = run.freeze()
+    draft = Draft(definition, state, now, to_micros(now), tuple(events))
+    new, effects = draft.state, draft.effects
+    if new is state:
+        return Transition(state, (), (), draft.refused)
     planned = new.planned
     # A plan that has come due is used up, so the same time again is a new plan.
-    if planned is not None and (planned <= run.time or planned != state.planned):
-        run.effects.append(ScheduleResume(to_datetime(planned)))
-    return Transition(new, tuple(run.effects), tuple(run.history), tuple(refused))
+    if planned is not None and (planned <= (new.clock or 0) or planned != state.planned):
+        effects.append(ScheduleResume(to_datetime(planned)))
+    return Transition(new, tuple(effects), tuple(draft.history), draft.refused)
+
+
+class Draft:
+    """A `step` that freezes its state only when that is read, and leaves `ScheduleResume` to the state's `planned`.
+
+    Until then a host can `begin` the actions that it has asked for, which spares them a step of their own.
+    """
+
+    __slots__ = ("_as_of", "_run", "_state", "effects", "history", "refused")
+
+    def __init__(
+        self, definition: Definition, state: State, now: datetime, time: Micros, events: Sequence[Event]
+    ) -> None:
+        """`time` is `now` again, since a host has both for many steps."""
+        if state.version != definition.version:
+            raise ValueError(
+                f"instance {state.id} runs version {state.version} of {state.workflow}, "
+                f"not version {definition.version} of {definition.id}; see migrate"
+            )
+        run = self._run = Run(definition, state, now, time)
+        self._state: State | None = None
+        self.effects = run.effects
+        self.history = run.history
+        refused = []
+        if state.clock is None:
+            run.add(Frame(run.next_serial(), 0, definition.root.id, Phase.READY))
+        elif run.agenda:  # The last step stopped short, perhaps before it had delivered these.
+            run.deliverable = [(key, kept.name) for key, kept in run.signals.items()]
+        if events and type(events[0]) is Hold and not state.status.finished:
+            repairs.hold(run, events[0])  # Before the deadlines that have passed since the backup.
+            events = events[1:]
+        early = 0
+        # A heartbeat that was held up still shows that its action lives, so it comes before the timeout.
+        while early < len(events) and type(beat := events[early]) is Heartbeat:
+            early += 1
+            if (answer := heartbeats.receive(run, beat)) is not ACCEPTED:
+                refused.append(Refusal(beat, run.mask(answer.failure())))
+        self._as_of = run.time
+        if run.agenda or state.clock != run.time:  # Otherwise the last step has fired every earlier deadline.
+            if definition.keyed and len(events) == 1 and type(message := events[0]) is Deliver:
+                self._as_of = min(run.time, to_micros(message.published_at))
+            _work(run, self._as_of - 1)
+        for event in events[early:] if early else events:
+            if (answer := _apply(run, event)) is not ACCEPTED:
+                refused.append(Refusal(event, run.mask(answer.failure())))
+            elif run.agenda or run.timer or run.deliverable:
+                _drain(run)
+        if not events:
+            _work(run, run.time)
+        self.refused = tuple(refused)
+
+    def begin(self, action_id: str, time: Micros) -> bool:
+        """Takes `Begun` at that time, if a further step would do nothing else. If not, that step must be made."""
+        run = self._run
+        if self._state is not None or run.agenda or not time == run.time == self._as_of:
+            return False
+        return _begin(run, action_id) is ACCEPTED
+
+    @property
+    def state(self) -> State:
+        if self._state is None:
+            run = self._run
+            run.flush()
+            before = run.state
+            if run.frames is before.frames and not run.history and len(run.agenda) == len(before.agenda):
+                self._state = before
+                return before
+            if self._as_of != run.time and (due := run.frames.least(next_deadline)) and due[0] < run.time:
+                run.time -= (
+                    1  # By this the next step knows, even at the same instant, that deadlines are left.
+                )
+            self._state = run.freeze()
+        return self._state
 
 
 def _work(run: Run, through: int) -> None:
@@ -259,7 +298,7 @@ def _fire(run: Run, frame: Frame, deadline: int) -> None:
 
 
 def _apply(run: Run, event: Event) -> Acceptance:
-    if isinstance(event, (Begun, Succeeded, Failed, Postponed, Lost)):
+    if isinstance(event, (Succeeded, Begun, Failed, Postponed, Lost)):
         return _apply_to_attempt(run, event)
     if isinstance(event, Signal) and signals.is_repeat(run, event):
         return ACCEPTED
@@ -296,18 +335,25 @@ def _apply(run: Run, event: Event) -> Acceptance:
 
 
 def _apply_to_attempt(run: Run, event: Begun | Outcome) -> Acceptance:
-    found = run.frame_named(event.id)
+    if isinstance(event, Begun):
+        return _begin(run, event.id)
+    found = run.find(frame_of(event.id))
     if found is None:
         return NOT_CURRENT
     task = task_at(run, found)
     if found.action != event.id:
-        return NOT_CURRENT if isinstance(event, Begun) else task.on_late_outcome(run, found, event)
-    if isinstance(event, Begun):
-        if found.timeout_at is not None:
-            return Failure("the attempt is already begun")
-        run.edit(found.id).timeout_at = run.time + task.action_timeout()
-        return ACCEPTED
+        return task.on_late_outcome(run, found, event)
     frame = run.edit(found.id)
     frame.action = frame.timeout_at = None
     task.on_outcome(run, frame, event)
+    return ACCEPTED
+
+
+def _begin(run: Run, action_id: str) -> Acceptance:
+    found = run.find(frame_of(action_id))
+    if found is None or found.action != action_id:
+        return NOT_CURRENT
+    if found.timeout_at is not None:
+        return Failure("the attempt is already begun")
+    run.edit(found.id).timeout_at = run.time + task_at(run, found).action_timeout()
     return ACCEPTED

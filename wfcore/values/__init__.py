@@ -69,33 +69,36 @@ def to_variables(data: object, name: str, limits: Limits = DEFAULT_LIMITS) -> Va
 
 def _convert(data: Any, room: list[int], levels: int, limits: Limits) -> Value:
     kind: Any = type(data)
-    plain = kind is str or (kind is int and _LEAST_INTEGER < data < _INTEGER_BOUND)
-    if plain or kind in _SCALARS or not isinstance(data, _CONTAINERS):
-        if (
-            not (plain or kind in _SCALARS or isinstance(data, Enum))
-            and (fields := stored_fields(kind)) is not None
-        ):
-            return _convert(content_of(data, fields), room, levels, limits)
-        value = data if plain else _convert_scalar(data)
-        room[0] -= _scalar_size(value)
-        if room[0] < 0:
-            raise _Misfit(too_large(limits))
-        return value
+    if kind is str or (kind is int and _LEAST_INTEGER < data < _INTEGER_BOUND):
+        value = data
+    elif kind in _NESTING:
+        return _convert_members(data, room, levels, limits)
+    elif kind in _SCALARS:
+        value = _convert_scalar(data)
+    elif isinstance(data, _CONTAINERS):
+        return _convert_members(data, room, levels, limits)
+    elif not isinstance(data, Enum) and (fields := stored_fields(kind)) is not None:
+        return _convert(content_of(data, fields), room, levels, limits)
+    else:
+        value = _convert_scalar(data)
+    room[0] -= _scalar_size(value)
+    if room[0] < 0:
+        raise _Misfit(too_large(limits))
+    return value
+
+
+def _convert_members(data: Any, room: list[int], levels: int, limits: Limits) -> Value:
     room[0] -= 2
     if levels == 0 or room[0] < 0:
         raise _Misfit(too_large(limits) if levels else _too_deep(limits))
     key: Any = None
     try:
-        if isinstance(data, _LISTS):
+        if type(data) is not dict and isinstance(data, _LISTS):
             elements = []
             for key, element in enumerate(data):  # noqa: B007 (the handler below reads the key)
                 elements.append(_convert(element, room, levels - 1, limits))
             # The order of a set differs from one process to the next.
-            return (
-                elements
-                if kind is list or not isinstance(data, set | frozenset)
-                else sorted(elements, key=_rank)
-            )
+            return sorted(elements, key=_rank) if isinstance(data, (set, frozenset)) else elements
         members = {}
         for key, member in data.items():
             if not isinstance(key, str):
@@ -116,6 +119,8 @@ def _rank(value: Value) -> tuple[bool, Value]:
 
 def _convert_scalar(data: object) -> Value:
     if data is None or type(data) is str or type(data) is bool:
+        return data
+    if type(data) is Decimal and data.is_finite():
         return data
     if isinstance(data, Enum):
         return _convert_scalar(data.value)

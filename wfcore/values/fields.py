@@ -23,6 +23,7 @@ FIELD_TYPES: tuple[FieldType, ...] = get_args(FieldType)
 _TYPES: dict[type, FieldType] = dict(
     zip((str, int, float, Decimal, bool, list, dict), FIELD_TYPES, strict=False)
 )
+_AS_IT_IS = {name: kind for kind, name in _TYPES.items()}
 
 _INTEGER = re.compile(rf"[+-]?[0-9]{{1,{MAX_DIGITS}}}")
 _FRACTION = re.compile(r"[+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]{1,4})?")
@@ -81,9 +82,12 @@ class Field:
             or (value is None and (self.nullable or not self.required))
         ):
             return value
-        converted = None
-        with suppress(ValueError, InvalidOperation):
-            converted = _fit(_read(value, self.type, limits) if type(value) is str else value, self.type)
+        converted = value
+        if type(value) is not _AS_IT_IS.get(self.type):
+            try:
+                converted = _fit(_read(value, self.type, limits) if type(value) is str else value, self.type)
+            except (ValueError, InvalidOperation):
+                converted = None
         if converted is None:
             shown = kind_of(value) if sensitive or type(value) is not str else quoted(value)
             raise Mistyped(f"{path} must be {_EXAMPLES[self.type]}, not {shown}")
@@ -113,15 +117,19 @@ def fill(
 
     With `refuses_slips`, that includes a near miss of an absent name. Within a payload its sender could not help that.
     """
-    problems, others = list[str](), sorted(values.keys() - {each.name for each in fields})
+    problems: list[str] = []
+    others: list[str] | None = None
     for each in fields:
-        name, path = each.name, prefix + each.name
+        name = each.name
         if name in values and (values[name] is not None or each.required or each.nullable or keeps_null):
             try:
-                values[name] = each._convert(values[name], path, limits, sensitive or each.sensitive)
+                values[name] = each._convert(values[name], prefix + name, limits, sensitive or each.sensitive)
             except Mistyped as error:
                 problems.append(str(error))
-        elif each.required:
+            continue
+        path = prefix + name
+        others = sorted(values.keys() - {each.name for each in fields}) if others is None else others
+        if each.required:
             typed = suggestion(name, others) if len(problems) < _MOST_PROBLEMS else None
             problems.append(f"{path} is required" + (f" (is {typed!r} meant to be it?)" if typed else ""))
         elif (

@@ -11,9 +11,9 @@ from functools import partial
 from attrs import evolve
 from returns.pipeline import is_successful
 
-from wfcore import Definition, Event, Hold, Kind, Outcome, Record, State, Transition, step
+from wfcore import Definition, Event, Hold, Kind, Outcome, Record, State, Transition
 from wfcore.codec import Stored, dump_record, has_parts, join, names_one_state, split
-from wfcore.hosting import has_deadline_by, is_listening, keep, late_result
+from wfcore.hosting import Draft, has_deadline_by, is_listening, keep, late_result
 from wfcore.problems import unwrapped
 from wfcore.values.times import SECOND, Micros, to_datetime, to_micros
 from wfcore_adapters.engine.repository import InstanceRow, Repository
@@ -91,7 +91,7 @@ class Commit:
         """Raises `Unprocessable` if its definition or state cannot be read."""
         if row.id not in self.opened:
             definition, stored = self.definition_of(row), self._cached_as(row) or self._decode(row)
-            self.opened[row.id] = Live(row, definition, stored, stored.state, [])
+            self.opened[row.id] = Live(row, definition, stored, stored, [])
         return self.opened[row.id]
 
     def create(self, definition: Definition, state: State, ref: str | None, origin: Origin) -> Live:
@@ -101,7 +101,7 @@ class Commit:
 
     def replace(self, row: InstanceRow, definition: Definition, state: State) -> Live:
         """Opens the row with this state, whatever it has stored."""
-        live = self.opened[row.id] = Live(row, definition, None, state, [])
+        live = self.opened[row.id] = Live(row, definition, None, Stored(state, None), [])
         return live
 
     def definition_of(self, row: InstanceRow) -> Definition:
@@ -139,7 +139,7 @@ class Commit:
 
     # Stepping
 
-    def step(self, live: Live, events: Sequence[Event] = (), now: datetime | None = None) -> Transition:
+    def step(self, live: Live, events: Sequence[Event] = (), now: datetime | None = None) -> Draft:
         if live.definition.keyed:
             if events and type(events[0]) is Hold and self._messages_in_time(live, self.time):
                 # What the message sets going must be held too, and no deadline may fire before it.
@@ -170,19 +170,23 @@ class Commit:
     def offer(self, live: Live, match: Match, now: datetime | None = None) -> bool:
         return self.outbox.exchange.offer(match, lambda event: self.step_at_once(live, [event], now))
 
-    def step_at_once(
-        self, live: Live, events: Sequence[Event] = (), now: datetime | None = None
-    ) -> Transition:
+    def step_at_once(self, live: Live, events: Sequence[Event] = (), now: datetime | None = None) -> Draft:
         """Without looking for messages first."""
         try:
-            transition = step(live.definition, live.state, now or self.now, events)
+            time = to_micros(now) if now else self.time
+            draft = Draft(live.definition, live.latest.state, now or self.now, time, events)
         except Exception as error:
             raise Unprocessable.of(live.row.id, error) from error
-        self.apply(live, transition)
-        return transition
+        self.apply(live, draft)
+        return draft
 
-    def apply(self, live: Live, transition: Transition) -> None:
-        live.state = transition.state
+    def begin(self, live: Live, action_id: str) -> bool:
+        """Whether the action could be marked as begun within the instance's last step."""
+        draft = live.latest
+        return type(draft) is Draft and not live.definition.keyed and draft.begin(action_id, self.time)
+
+    def apply(self, live: Live, transition: Draft | Transition) -> None:
+        live.latest = transition
         live.history += transition.history
         if transition.effects:
             self.outbox.take(live, transition.effects)

@@ -8,8 +8,8 @@ from heapq import merge
 from operator import attrgetter
 from typing import TypeAlias
 
-from wfcore import Deliver, Listen, State, StopListening, Transition
-from wfcore.hosting import Listener, is_listening, listening, pairs
+from wfcore import Deliver, Listen, State, StopListening
+from wfcore.hosting import Draft, Listener, is_listening, listening, pairs
 from wfcore.values.times import Micros, to_datetime
 from wfcore_adapters.engine.repository import ListenerRow, Repository
 from wfcore_adapters.engine.repository.messages import (
@@ -59,7 +59,7 @@ class Exchange:
         ]
         return sorted(found, key=lambda match: match[1].position)
 
-    def offer(self, match: Match, step: Callable[[Deliver], Transition]) -> bool:
+    def offer(self, match: Match, step: Callable[[Deliver], Draft]) -> bool:
         """With the wait's instance locked. Returns False if another transaction has the message."""
         wait, message = match
         key = wait.instance_id, wait.id

@@ -20,10 +20,11 @@ from wfcore import (
     StartWorkflow,
     State,
     StopListening,
+    Transition,
     dump_effect,
 )
 from wfcore.codec import Stored, dump_record
-from wfcore.hosting import Worklist
+from wfcore.hosting import Draft, Worklist
 from wfcore.review import ReviewEntry
 from wfcore.values.times import Micros
 from wfcore_adapters.engine.repository import InstanceRow, Repository
@@ -46,8 +47,12 @@ class Live:
     row: InstanceRow
     definition: Definition
     stored: Stored | None
-    state: State
+    latest: Stored | Draft | Transition
     history: list[Record]
+
+    @property
+    def state(self) -> State:
+        return self.latest.state
 
 
 class Outbox:

@@ -32,6 +32,7 @@ class Waiters:
         self._thread: threading.Thread | None = None
         self._unseen: set[str] = set()
         self._added_at = 0.0
+        self._told = 0
 
     def add(self, instance_id: str, tell: Tell, look: Look, is_under_way: Callable[[], bool]) -> None:
         """Unless this process knows that it `is_under_way`, the store is asked at once."""
@@ -60,6 +61,7 @@ class Waiters:
             told = [
                 (tell, what) for instance_id, what in news for tell in self.by_instance.pop(instance_id, ())
             ]
+            self._told += len(told)
         for tell, what in told:
             tell(what)
 
@@ -73,6 +75,7 @@ class Waiters:
 
     def _watch(self, look: Look) -> None:
         me, look_at = threading.current_thread(), monotonic() + _SHORTEST_PAUSE_SECONDS
+        least, told = _SHORTEST_PAUSE_SECONDS, self._told
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._unseen or self._thread is not me, look_at - monotonic())
@@ -82,10 +85,15 @@ class Waiters:
                 is_due = (began := monotonic()) >= look_at
                 ids, self._unseen = list(self.by_instance if is_due else self._unseen), set()
             try:
-                self.tell(look(ids).items() if ids else ())
+                found = look(ids) if ids else {}
             except Exception as error:
-                self.tell([(each, error) for each in ids])
-            if is_due:  # What was asked for just now is likely to end soon.
-                now = monotonic()
-                pause = min(max((now - self._added_at) / 4, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+                found = dict.fromkeys(ids, error)
+            self.tell(found.items())
+            if is_due:
+                # While this process's own commits bring all the news, looking only takes time from its worker.
+                is_in_vain = not found and told != self._told
+                least = min(2 * least, _LONGEST_PAUSE_SECONDS) if is_in_vain else _SHORTEST_PAUSE_SECONDS
+                now, told = monotonic(), self._told
+                # What was asked for just now is likely to end soon.
+                pause = min(max((now - self._added_at) / 4, least), _LONGEST_PAUSE_SECONDS)
                 look_at = now + max(pause, (now - began) / _MOST_OF_ITS_TIME)

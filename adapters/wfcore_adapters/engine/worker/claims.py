@@ -240,16 +240,19 @@ class Claims:
 
     def _begin(self, commit: Commit, chosen: list[_Candidate]) -> list[ClaimedJob]:
         """Tells the core, which refuses an action that it has withdrawn meanwhile."""
-        by_instance: dict[Live, dict[str, _Candidate]] = {}
-        for each in chosen:
-            by_instance.setdefault(each[0], {})[each[1].id] = each
-        claimed = []
-        for live, own in by_instance.items():
-            for refusal in commit.step(live, tuple(map(Begun, own))).refused:
+        needing_a_step: dict[Live, list[Begun]] = {}
+        for live, action, _, _ in chosen:
+            if not commit.begin(live, action.id):
+                needing_a_step.setdefault(live, []).append(Begun(action.id))
+        refused, claimed = set(), []
+        for live, events in needing_a_step.items():
+            for refusal in commit.step(live, events).refused:
                 assert isinstance(refusal.event, Begun)
-                del own[refusal.event.id]
-                commit.outbox.finish_job((live.row.id, refusal.event.id))
-            for _, action, target, risk in own.values():
-                commit.outbox.claim_job(key := (live.row.id, action.id), self._worker_id)
+                refused.add((live.row.id, refusal.event.id))
+        for live, action, target, risk in chosen:
+            if (key := (live.row.id, action.id)) in refused:
+                commit.outbox.finish_job(key)
+            else:
+                commit.outbox.claim_job(key, self._worker_id)
                 claimed.append(ClaimedJob(key, action, live.row, target, risk))
         return claimed

@@ -16,7 +16,7 @@ from wfcore_adapters.engine.repository.jobs import JobKey
 from wfcore_adapters.engine.repository.lanes import HandlerCall, lane_named
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.failures import StoreFailed
-from wfcore_adapters.engine.runtime.lobby import Party, Lobby
+from wfcore_adapters.engine.runtime.lobby import Lobby, Party
 from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.engine.worker import due_work, outcomes
 from wfcore_adapters.engine.worker.claims import Claims

@@ -6,7 +6,7 @@ anything to commit. Only a turn with nothing to commit returns. Times here are t
 
 import math
 import threading
-from contextlib import nullcontext
+from contextlib import ExitStack
 from time import monotonic, sleep
 
 from wfcore import GivenBack, WfcoreError
@@ -68,6 +68,7 @@ class Worker:
         self._holding_back = False  # From due work, as of the last look.
         self._begun = 0
         self._failing_since: float | None = None
+        self._rush: ExitStack | None = None  # From a round with several outcomes until a wait brings nothing.
 
     def run(self, stop: threading.Event | None, *, forever: bool, max_steps: float = math.inf) -> int:
         """Returns the number of actions begun. It always awaits those, or their timeouts."""
@@ -78,6 +79,7 @@ class Worker:
         try:
             begun = self._run(stop or threading.Event(), forever, max_steps)
         finally:
+            self._calm_down()
             if lobby:
                 lobby.withdraw_offer()
             self._coordinator.process.forget(self._coordinator.id)
@@ -127,6 +129,8 @@ class Worker:
         """Hands the coordinator all that has ended or timed out, after waiting that long for the first."""
         if wait > 0:
             self._inbox.wait(wait)
+            if not self._inbox.items:
+                self._calm_down()
         items, running, reports = self._inbox.items, self._jobs.running, self._coordinator.reports
         clock = self._runtime.clock
         while items:
@@ -150,6 +154,11 @@ class Worker:
                 self._count_out(report)
                 reports.append(report)
                 self._record_at = 0
+
+    def _calm_down(self) -> None:
+        if self._rush:
+            self._rush.close()
+            self._rush = None
 
     def _count_out(self, report: JobReport) -> None:
         if isinstance(report.outcome, GivenBack) and not isinstance(report.job.work, Notice):
@@ -197,8 +206,10 @@ class Worker:
 
     def _round(self, slots: int, draining: bool) -> None:
         coordinator = self._coordinator
-        with RARE_COLLECTIONS.get() if len(coordinator.reports) > 1 else nullcontext():
-            claimed = coordinator.round(slots, do_due_work=not (draining or self._holding_back))
+        if len(coordinator.reports) > 1 and not self._rush:
+            self._rush = ExitStack()
+            self._rush.enter_context(RARE_COLLECTIONS.get())
+        claimed = coordinator.round(slots, do_due_work=not (draining or self._holding_back))
         now = monotonic()
         self._saw_the_time(now)
         self._renew_at = coordinator.began_at + self._lease_seconds / 3

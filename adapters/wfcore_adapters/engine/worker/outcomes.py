@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from attrs import evolve
 
-from wfcore import Failed, Heartbeat, Kind, Lost, Outcome
+from wfcore import Event, Failed, Heartbeat, Kind, Lost, Outcome
 from wfcore.hosting import Notice, is_out, masker
 from wfcore.values.keys import identity
 from wfcore.values.times import Micros, delay_of, to_datetime
@@ -60,17 +60,22 @@ def _pause_asked(outcome: Outcome) -> Micros:
 def _record(
     commit: Commit, live: Live, reports: list[JobReport], beats: Sequence[Heartbeat], freed: Freed
 ) -> None:
-    for job, _ in reports:  # Before the step, which may end the item whose sensitive outputs they quote.
+    before, cut_short, missed = live.latest.state, [], commit.time
+    events: list[Event] = [*beats]
+    for job, outcome in reports:
         if job.traceback and not isinstance(job.work, Notice):
-            trace = masker(live.definition, live.state, job.work.id).text(job.traceback)
+            # Before the step, which may end the item whose sensitive outputs it quotes.
+            trace = masker(live.definition, before, job.work.id).text(job.traceback)
             commit.tracebacks += ((live.row.id, job.work.label, trace),)
-    # An outcome that an outage or a lock has held up is applied as of its deadline, before that fires.
-    missed = [job.timeout_at for job, _ in reports if job.timeout_at < commit.time and job.ended_in_time]
-    as_of = to_datetime(round(min(missed))) if missed else None
-    before = live.state
-    # A handler that stopped because its claim was lost has not finished, so its outcome must settle nothing.
-    cut_short = [job for job, _ in reports if job.told_to_stop and not is_out(before, job.key[1])]
-    events = [*beats, *[outcome for job, outcome in reports if job not in cut_short]]
+        # An outcome that an outage or a lock has held up is applied as of its deadline, before that fires.
+        if job.timeout_at < missed and job.ended_in_time:
+            missed = round(job.timeout_at)
+        # A handler that stopped because its claim was lost has not finished, so its outcome must settle nothing.
+        if job.told_to_stop and not is_out(before, job.key[1]):
+            cut_short.append(job)
+        else:
+            events.append(outcome)
+    as_of = to_datetime(missed) if missed < commit.time else None
     transition = commit.step(live, events, as_of)
     if beats and as_of:  # Their timeouts start from now.
         commit.step(live, beats)

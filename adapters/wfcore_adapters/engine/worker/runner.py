@@ -44,9 +44,10 @@ class Runner:
         """Returns those for which there was no thread. Each of the others is reported when it ends."""
         is_async, refused = self._performers.is_async, []
         if awaited := [job for job in claimed if is_async(job)]:
-            claimed = [job for job in claimed if not is_async(job)]
+            claimed = [job for job in claimed if not is_async(job)] if len(awaited) < len(claimed) else []
             try:
-                self._loop().call_soon_threadsafe(self._create_tasks, awaited)
+                loop = self._loop()
+                loop.call_soon_threadsafe(self._create_tasks, loop, awaited)
             except (RuntimeError, OSError):
                 refused = awaited
         with self._lock:
@@ -133,17 +134,17 @@ class Runner:
             self._own = OwnLoop()
         return self._own.loop
 
-    def _create_tasks(self, claimed: list[ClaimedJob]) -> None:
-        import asyncio
-
+    def _create_tasks(self, loop: "asyncio.AbstractEventLoop", claimed: list[ClaimedJob]) -> None:
         for job in claimed:
-            task = self._tasks[job] = asyncio.create_task(self._perform(job))
-            task.add_done_callback(partial(self._task_ended, job))
+            ended = partial(self._task_ended, job)
+            task = self._tasks[job] = loop.create_task(self._perform(job, ended))
+            task.add_done_callback(ended)
 
-    async def _perform(self, job: ClaimedJob) -> None:
+    async def _perform(self, job: ClaimedJob, ended: "Callable[[asyncio.Task[None]], None]") -> None:
         """It reports at once: a callback would wait its turn behind handlers that block the loop."""
         if self._admit(job):
             self._report(JobReport(job, await self._performers.perform_async(job)))
+        self._tasks.pop(job).remove_done_callback(ended)  # That spares the loop a turn for each.
 
     def _cancel_task(self, job: ClaimedJob) -> None:
         if task := self._tasks.get(job):
