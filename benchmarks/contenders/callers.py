@@ -9,7 +9,6 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 
 from benchmarks.contenders.durable import STEPS
-from benchmarks.measuring import workflow
 
 _WORKFLOWS = 3000
 _LEAST_WARM_UP = 300
@@ -45,21 +44,27 @@ async def steps_a_second(call: Callable[[int], Awaitable[object]], callers: int)
 
 
 async def main(url: str, callers: str, step_seconds: str, concurrency: str | None = None) -> None:
-    from wfcore_adapters import Engine
+    from wfcore_adapters import Engine, flow
 
-    step = '<task type="call" id="t%d" handler="add_one" into="n"><param name="number">{{ n }}</param></task>'
-    end = '<task type="return" id="done"><value>{{ n }}</value></task>'
-    engine = Engine(
-        url,
-        workflows=workflow(
-            '<input name="n" type="integer"/>' + "".join(step % i for i in range(STEPS)) + end
-        ),
-        handlers={"add_one": adding_one(float(step_seconds))},
-        **({"concurrency": int(concurrency)} if concurrency else {}),
-    )
+    add_one = flow.step(adding_one(float(step_seconds)))
+
+    @flow.workflow
+    async def count(number: int) -> int:
+        number = await add_one(number)
+        number = await add_one(number)
+        number = await add_one(number)
+        number = await add_one(number)
+        number = await add_one(number)
+        number = await add_one(number)
+        number = await add_one(number)
+        number = await add_one(number)
+        number = await add_one(number)
+        return await add_one(number)
+
+    engine = Engine(url, workflows=count, **({"concurrency": int(concurrency)} if concurrency else {}))
 
     async def call(number: int) -> object:
-        return await engine.aio.result(await engine.aio.start("bench", {"n": number}))
+        return await engine.aio.result(await engine.aio.start(count(number)))
 
     async with engine.aio.lifespan():
         print(await steps_a_second(call, int(callers)))

@@ -116,8 +116,8 @@ def test_a_timer_whose_run_cannot_take_its_first_step_leaves_one_dead_letter(mon
     bench.engine.timers.wake("flow")
     step, failures = commit.Draft, iter(range(3))
 
-    def broken(*arguments):
-        return step(*arguments) if next(failures, None) is None else 1 / 0
+    def broken(*arguments, **options):
+        return step(*arguments, **options) if next(failures, None) is None else 1 / 0
 
     with monkeypatch.context() as patching:
         patching.setattr(commit, "Draft", broken)

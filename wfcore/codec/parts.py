@@ -21,13 +21,13 @@ from wfcore.codec.states import (
     build,
     build_whole,
     describe_damage,
-    dumps,
     read_head,
     read_rows,
     write_head,
     write_rows,
+    write_whole,
 )
-from wfcore.codec.text import decode, encode
+from wfcore.codec.text import Encoded, decode, encode
 from wfcore.problems import Problem
 from wfcore.state import State
 from wfcore.values import Value, Variables
@@ -49,6 +49,8 @@ class Stored(NamedTuple):
     hashes: Mapping[str, int] = MappingProxyType({})
     """Of each part's name and text."""
     checksum: int = 0
+    encoded: Mapping[int, Encoded] | None = None
+    """Of a whole state: the lists and objects in its variables and requests, by their identity."""
 
 
 def split(state: State, previous: Stored | None) -> tuple[str, dict[str, str], Stored]:
@@ -56,9 +58,13 @@ def split(state: State, previous: Stored | None) -> tuple[str, dict[str, str], S
     if previous is None or previous.large is None:
         rows = state.frames.size + state.items.size + state.undos.size
         if rows <= _MOST_WHOLE_ROWS and state.context_size <= _LARGEST_WHOLE_STATE:
-            text = dumps(state)
-            if len(text) <= _LARGEST_WHOLE_STATE:
-                return text, {}, Stored(state, None)
+            whole, stored = write_whole(state), Stored(state, None)
+            if state.context_size > _LARGEST_INLINE_VALUE:
+                stored = Stored(
+                    state, None, encoded=_encode_once(whole, (previous and previous.encoded) or {})
+                )
+            if len(text := encode(whole)) <= _LARGEST_WHOLE_STATE:
+                return text, {}, stored
         previous = None
     parts = _Parts(previous, {})
     if previous is None or state.context is not previous.state.context:
@@ -132,6 +138,19 @@ def _places_of_values(row: dict[str, Any]) -> list[tuple[str, dict[str, Any], st
     return [(prefix, holder, field) for prefix, holder, field in places if holder.get(field)]
 
 
+def _encode_once(whole: dict[str, Any], known: Mapping[int, Encoded]) -> dict[int, Encoded]:
+    """Puts stand-ins for the lists and objects in, since a step leaves most of them as they were."""
+    used: dict[int, Encoded] = {}
+    places = [place for _, row in whole.get("frames", ()) for place in _places_of_values(row)]
+    for _, holder, field in [("", whole, "context"), *places]:
+        values = holder[field] = dict(holder[field])
+        for name, value in values.items():
+            if type(value) is dict or type(value) is list:
+                key = id(value)  # Its stand-in keeps it alive, so no other value can get that.
+                values[name] = used[key] = used.get(key) or known.get(key) or Encoded(value)
+    return used
+
+
 class _Parts:
     """The parts of one split or join. In a `scoped` part, a row's `large` lists the variables kept apart."""
 
@@ -142,7 +161,7 @@ class _Parts:
         self.large = self._before
 
     def stored(self, state: State) -> Stored:
-        hashes, checksum = self._previous[2:] if self._previous else ({}, 0)
+        hashes, checksum = self._previous[2:4] if self._previous else ({}, 0)
         hashes = dict(hashes)
         for part, text in self.texts.items():
             checksum ^= hashes.pop(part, 0)

@@ -104,14 +104,18 @@ def describe_damage(error: Exception, what: str = "state") -> Problem:
     return Problem(f"not a readable {what}: {cause:.200}")
 
 
-def dumps(state: State) -> str:
-    """Versioned JSON text. It holds sensitive inputs in clear."""
-    head = write_head(state)
-    head["context"] = state.context
+def write_whole(state: State) -> dict[str, Any]:
+    whole = write_head(state)
+    whole["context"] = state.context
     for name in TABLES:
         if (table := getattr(state, name)).size:
-            head[name] = write_rows(name, table.items())
-    return encode(head)
+            whole[name] = write_rows(name, table.items())
+    return whole
+
+
+def dumps(state: State) -> str:
+    """Versioned JSON text. It holds sensitive inputs in clear."""
+    return encode(write_whole(state))
 
 
 def loads(text: str) -> Result[State, Problem]:

@@ -40,21 +40,34 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant, object_hook=_untag)
 
 
+class Encoded:
+    """Stands for a value within what `encode` takes, and is written without another look at that value."""
+
+    __slots__ = ("fragment", "tags", "value")
+
+    def __init__(self, value: Any) -> None:
+        text = encode(value)
+        self.value, self.fragment, self.tags = value, orjson.Fragment(text), text.count(_QUOTED_TAG)
+
+
 def encode(data: Any) -> str:
     """Nearly all data needs no tag, or only those of decimals, and is written without a walk in Python."""
-    decimals: list[Decimal] = []
+    tags: list[int] = []
     try:
-        text = orjson.dumps(data, partial(_tag_decimal, decimals)).decode()
-        if text.count(_QUOTED_TAG) == len(decimals):
+        text = orjson.dumps(data, partial(_stand_in, tags)).decode()
+        if text.count(_QUOTED_TAG) == sum(tags):
             return text
     except orjson.JSONEncodeError:  # It has no way to write surrogates, or integers beyond 64 bits.
         pass
     return _ENCODER.encode(_tagged(data))
 
 
-def _tag_decimal(seen: list[Decimal], number: Decimal) -> dict[str, str]:
-    seen.append(number)
-    return {"$wf.decimal": Decimal.__str__(number)}
+def _stand_in(tags: list[int], thing: Decimal | Encoded) -> object:
+    if isinstance(thing, Encoded):
+        tags.append(thing.tags)
+        return thing.fragment
+    tags.append(1)
+    return {"$wf.decimal": Decimal.__str__(thing)}
 
 
 def decode(text: str) -> Any:
@@ -65,6 +78,8 @@ def decode(text: str) -> Any:
 
 
 def _tagged(data: Any) -> Any:
+    if isinstance(data, Encoded):
+        return _tagged(data.value)
     if isinstance(data, Decimal):
         return {"$wf.decimal": str(data)}
     if isinstance(data, str) and SURROGATE.search(data):

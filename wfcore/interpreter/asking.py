@@ -14,7 +14,7 @@ from wfcore.interpreter import outputs
 from wfcore.interpreter.behaviour import task_at
 from wfcore.interpreter.run import Run
 from wfcore.state import NO_ATTEMPTS, ROOT, Attempts, Frame, Request
-from wfcore.values import BadValue, copy_of, to_value
+from wfcore.values import BadValue, Value, copy_of, to_value
 from wfcore.values.times import MINUTE, Micros, delay_of, to_datetime
 
 DEFAULT_TIMEOUT: Micros = 5 * MINUTE
@@ -36,10 +36,12 @@ def place(run: Run, frame: Frame, task: str) -> str:
     return f"{run.state.version[:6]}{visits} {task_label(task, frame.item)}"
 
 
-def ask(run: Run, frame: Frame, render: Callable[[datetime], R], place: str = "") -> tuple[str, int, str, R]:
+def ask(
+    run: Run, frame: Frame, render: Callable[[datetime], R], place: str = "", lent: bool = False
+) -> tuple[str, int, str, R]:
     """Marks a new attempt as out. Returns its id, its number, its idempotency key and its request.
 
-    One key never goes with two requests. Raises what `render` raises.
+    One key never goes with two requests. Unless it is `lent`, it is a copy. Raises what `render` raises.
     """
     attempts = frame.attempts
     frozen = _frozen_request(run, attempts, render) if attempts and attempts.key else None
@@ -56,7 +58,8 @@ def ask(run: Run, frame: Frame, render: Callable[[datetime], R], place: str = ""
         attempts = evolve(attempts, rendered_at=run.time, corrections=run.corrections)
     frame.attempts = evolve(attempts, lost=None) if attempts.lost else attempts
     key_text = _hash(f"{run.state.workflow} {run.state.id} {attempts.key}", 16)
-    return frame.action, attempts.number, key_text, copy_of(request)
+    sent: Value = request if lent else copy_of(request)
+    return frame.action, attempts.number, key_text, sent
 
 
 def with_details(frame: Frame, action: Action) -> Action:

@@ -26,8 +26,8 @@ class Run:
     __slots__ = (
         "_edited", "_maskers", "_own_scopes", "_removed", "agenda", "began_listening", "context", "context_size",
         "corrections", "definition", "deliverable", "effects", "entered", "errors", "failure", "former_secrets",
-        "frames", "held", "history", "items", "now", "result", "sensitive", "serial", "signal_ids", "signals",
-        "state", "status", "tasks", "time", "timer", "undos",
+        "frames", "held", "history", "items", "lends_params", "now", "result", "sensitive", "serial", "signal_ids",
+        "signals", "state", "status", "tasks", "time", "timer", "undos",
     )  # fmt: skip
 
     def __init__(
@@ -61,7 +61,7 @@ class Run:
         self.effects: list[Effect] = []
         self.history: list[Record] = []
         self.entered = 0
-        self.began_listening = False
+        self.began_listening = self.lends_params = False
         self._edited: dict[int, Frame] = {}
         self._removed: set[int] = set()
         self._own_scopes: set[int] = set()

@@ -157,15 +157,25 @@ class Draft:
     __slots__ = ("_as_of", "_run", "_state", "effects", "history", "refused")
 
     def __init__(
-        self, definition: Definition, state: State, now: datetime, time: Micros, events: Sequence[Event]
+        self,
+        definition: Definition,
+        state: State,
+        now: datetime,
+        time: Micros,
+        events: Sequence[Event],
+        lends_params: bool = False,
     ) -> None:
-        """`time` is `now` again, since a host has both for many steps."""
+        """`time` is `now` again, since a host has both for many steps.
+
+        With `lends_params`, those of a `CallHandler` are the state's own, and the host must give its handler a copy.
+        """
         if state.version != definition.version:
             raise ValueError(
                 f"instance {state.id} runs version {state.version} of {state.workflow}, "
                 f"not version {definition.version} of {definition.id}; see migrate"
             )
         run = self._run = Run(definition, state, now, time)
+        run.lends_params = lends_params
         self._state: State | None = None
         self.effects = run.effects
         self.history = run.history

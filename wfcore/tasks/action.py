@@ -160,6 +160,8 @@ class ActionTask(DoubtingTask, Generic[R]):
         queue = (self._guarded(run, frame) or self).queue if self.is_check else self.queue
         queue_key = frame.attempts.queue_key if queue and frame.attempts else None
 
+        lent = run.lends_params and self.type == "call"
+
         def render(now: datetime) -> R:
             """A request that is sent again as it was is not rendered, and so keeps its queue's key."""
             nonlocal queue_key
@@ -168,7 +170,7 @@ class ActionTask(DoubtingTask, Generic[R]):
             return request
 
         try:
-            action, number, key, request = asking.ask(run, frame, render, place)
+            action, number, key, request = asking.ask(run, frame, render, place, lent)
         except ExpressionError as problem:
             self._failed(run, frame, errors.error_from(run, frame, problem))
             return

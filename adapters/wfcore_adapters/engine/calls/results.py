@@ -117,7 +117,7 @@ def _typed(run: Run[Any], state: State) -> object:
             f"the instance {state.id} is one of {state.workflow}, not of {workflow.name}", state.id
         )
     try:
-        return structure(copy_of(state.result), workflow.result_type, "result")
+        return structure(state.result, workflow.result_type, "result")
     except BadValue as problem:
         why = (
             "was stopped"

@@ -174,7 +174,9 @@ class Commit:
         """Without looking for messages first."""
         try:
             time = to_micros(now) if now else self.time
-            draft = Draft(live.definition, live.latest.state, now or self.now, time, events)
+            draft = Draft(
+                live.definition, live.latest.state, now or self.now, time, events, lends_params=True
+            )
         except Exception as error:
             raise Unprocessable.of(live.row.id, error) from error
         self.apply(live, draft)

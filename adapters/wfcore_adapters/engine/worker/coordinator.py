@@ -31,6 +31,8 @@ from wfcore_adapters.stores.lending import lender_of
 # How often an idle worker lets it be known that it is there.
 _HEARTBEAT = 15 * SECOND
 _WORKERS_REMEMBERED = 10 * MINUTE
+# In a longer round, the first instances would wait for the last, and the worker then for all of them at once.
+_MOST_OUTCOMES = 128
 
 
 class _Round(NamedTuple):
@@ -69,6 +71,8 @@ class Coordinator:
     ) -> None:
         self.id = runtime.new_id(0)
         self.reports: list[JobReport] = []
+        self.deferred = 0
+        """How many of those the last round could not record, because others had their locks."""
         self.time: Micros = 0
         """The store's, as last seen."""
         self.next_at: Micros | None = None
@@ -173,11 +177,13 @@ class Coordinator:
         # While its row is locked, others can tell that it lives, whatever holds this round up.
         commit.repo.put_worker(self._row(commit, self._rounds))
         # Its own outcomes come first: after a pause it reports before it judges others.
-        beats = self.pulses.to_send(self.reports, commit.time)
-        reports = [_if_uncommitted(each.job) if each.job.is_recorded else each for each in self.reports]
+        judges = do_due_work and (self._due or self.leases.due)
+        taken = self.reports[: None if judges else _MOST_OUTCOMES]
+        beats = self.pulses.to_send(taken, commit.time)
+        reports = [_if_uncommitted(each.job) if each.job.is_recorded else each for each in taken]
         deferred, freed = outcomes.record(commit, reports, beats) if reports or beats else ([], {})
         stepped = set(commit.opened if beats else ())
-        progressed = len(deferred) < len(self.reports)
+        progressed = len(deferred) < len(taken)
         if do_due_work:
             progressed |= self._do_due_work(commit)
         else:
@@ -185,7 +191,7 @@ class Coordinator:
         if freed:  # Only a survey notes suspects: making way for them is too dear for a guess.
             self.claims.note([name for name in commit.repo.lanes() if lane_named(name).risk in ORDINARY])
         ended = {report.job for report in deferred}
-        kept = self._held.difference([report.job for report in self.reports if report.job not in ended])
+        kept = self._held.difference([report.job for report in taken if report.job not in ended])
         has_backlog = bool(self.claims.lanes)  # New instances do not pass those that wait.
         if callers and not has_backlog:
             callers.work(commit)
@@ -199,9 +205,7 @@ class Coordinator:
         if not all(map(self.claims.can_serve, commit.outbox.lanes)):
             commit.repo.wake_workers()
         progressed |= bool(claimed or (callers and callers.callers)) or commit.outbox.has_cleared_tickets
-        return _Round(
-            self._rounds, commit, len(self.reports), deferred, claimed, progressed, kept, beats, stepped
-        )
+        return _Round(self._rounds, commit, len(taken), deferred, claimed, progressed, kept, beats, stepped)
 
     def _do_due_work(self, commit: Commit) -> bool:
         """Returns whether it did anything."""
@@ -239,7 +243,8 @@ class Coordinator:
 
     def _conclude(self, done: _Round) -> list[ClaimedJob]:
         commit = done.commit
-        self.reports[: done.taken] = done.deferred
+        self.reports[:] = self.reports[done.taken :] + done.deferred
+        self.deferred = len(done.deferred)
         self._renewed_at, self.progressed = commit.time, done.progressed
         self._held = done.kept.union(done.claimed)
         self.claims.turns.holds(self._held)

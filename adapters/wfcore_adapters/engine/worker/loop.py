@@ -215,7 +215,8 @@ class Worker:
         self._renew_at = coordinator.began_at + self._lease_seconds / 3
         if coordinator.progressed:
             self._changed_since_look, self._locked_pause = True, 0
-        if coordinator.reports or coordinator.claims.met_locked_queue:
+        has_more = coordinator.progressed and len(coordinator.reports) > coordinator.deferred
+        if (coordinator.reports and not has_more) or coordinator.claims.met_locked_queue:
             self._locked_pause = min(2 * self._locked_pause or _SHORTEST_PAUSE_SECONDS, _POLL_SECONDS)
             self._record_at = now + self._locked_pause
             if coordinator.claims.met_locked_queue:  # Mostly by another worker, for one short commit.

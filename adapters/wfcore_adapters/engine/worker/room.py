@@ -8,6 +8,7 @@ from wfcore_adapters.engine.worker.jobs import ClaimedJob
 
 _SLOTS_PER_RESERVED = 8
 _FEWEST_SLOTS_TO_RESERVE = 4
+_MOST_RESERVED = 16
 
 
 class Room:
@@ -24,7 +25,7 @@ class Room:
         self._risks = risks
         self._most_transactions = most_transactions
         if concurrency >= _FEWEST_SLOTS_TO_RESERVE:
-            reserved = max(concurrency // _SLOTS_PER_RESERVED, 1)
+            reserved = min(max(concurrency // _SLOTS_PER_RESERVED, 1), _MOST_RESERVED)
             self.unreserved = min(slots, concurrency - reserved - len(running))
         if Risk.ALONE in risks:
             self._slots = self.unreserved = min(slots, 1)

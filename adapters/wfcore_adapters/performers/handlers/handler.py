@@ -167,7 +167,7 @@ class Handler:
         from wfcore_adapters.performers.handlers.structuring import structure
 
         try:
-            return structure(copy_of(value), annotation, name)
+            return structure(value, annotation, name)
         except BadValue as error:
             raise Fail(f"handler {self.name!r} cannot take the param {error}", "bad_param") from None
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from typing import Any, TypeAlias, get_args
 
 from cattrs import Converter
@@ -14,7 +15,7 @@ from cattrs.cols import list_structure_factory
 from cattrs.errors import IterableValidationError
 from typing_extensions import is_typeddict
 
-from wfcore.values import BadValue, Value, hints, kind_of
+from wfcore.values import BadValue, Value, copy_of, hints, kind_of
 from wfcore.values.hints import COLLECTIONS, MAPPINGS, name_of, origin_of
 from wfcore_adapters.performers.handlers import models
 from wfcore_adapters.performers.handlers.models import Unfit
@@ -26,13 +27,31 @@ _PROBLEMS_SHOWN = 5
 
 
 def structure(value: Value, annotation: Any, name: str) -> object:
-    """Raises `BadValue`, with paths that begin with `name`. The result may share parts with `value`."""
+    """Raises `BadValue`, with paths that begin with `name`. The result shares no list or object with `value`."""
     try:
-        return _converter.structure(value, annotation)
+        return _converter.structure(value if _is_built_anew(annotation) else copy_of(value), annotation)
     except Exception as error:
         problems = [f"{path}: {cause}" for path, cause in _problems(error, name)]
         more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] if len(problems) > _PROBLEMS_SHOWN else []
         raise BadValue("; ".join(problems[:_PROBLEMS_SHOWN] + more)) from None
+
+
+@lru_cache(maxsize=1024)
+def _is_built_anew(annotation: Any, within: tuple[Any, ...] = ()) -> bool:
+    """Whether it is typed down to its scalars, so that converting to it is a copy already."""
+    if annotation in SCALARS or annotation in within or is_choice(annotation):
+        return True
+    members = [each for each in get_args(annotation) if each is not ...]
+    if hints.is_record(annotation) and not (
+        is_typeddict(origin_of(annotation)) or hints.is_pydantic(annotation)
+    ):
+        fields = hints.fields_of(annotation).values()
+        members = [Any if each.has_converter else each.annotation for each in fields]
+    elif not (hints.is_union(annotation) or origin_of(annotation) in (*COLLECTIONS, *MAPPINGS)):
+        return False
+    return bool(members) and all(
+        _is_built_anew(hints.without_notes(each), (*within, annotation)) for each in members
+    )
 
 
 def can_build(annotation: Any) -> bool:
@@ -96,8 +115,14 @@ def _record_hook(annotation: Any) -> _Hook:
     # A `TypedDict` is the object itself, with any further keys.
     keeps_others = is_typeddict(kind)
     plan = [(name, field.argument, field.annotation, field) for name, field in fields.items()]
+    as_stored = [field.argument for field in fields.values()], [field.annotation for field in fields.values()]
+    may_fit = as_stored[0] == list(fields)
 
     def convert(value: Value, _: Any) -> object:
+        if type(value) is not dict:
+            raise misfit(kind_of({}), value)
+        if may_fit and ([*value], [*map(type, value.values())]) == as_stored:  # As in most lines of a list.
+            return kind(**value)
         arguments = dict(value) if keeps_others else {}
         problems: list[tuple[str, str]] = []
         for name, argument, wanted, field in plan:
@@ -115,7 +140,7 @@ def _record_hook(annotation: Any) -> _Hook:
             raise Unfit(problems)
         return kind(**arguments)
 
-    return _only_from(dict, convert)
+    return convert
 
 
 def _member(value: Value, field: hints.Member, record: Any, name: str) -> object:
