@@ -202,9 +202,10 @@ class Coordinator:
             commit.repo.forget_workers(commit.time - _WORKERS_REMEMBERED, spared=self.id)
         # Others poll, and waking them with every round would only have them contend for the same rows.
         commit.flush(wake_workers=False)
-        if not all(map(self.claims.can_serve, commit.outbox.lanes)):
+        has_started = bool(callers and callers.callers)
+        if (has_started and commit.outbox.lanes) or not all(map(self.claims.can_serve, commit.outbox.lanes)):
             commit.repo.wake_workers()
-        progressed |= bool(claimed or (callers and callers.callers)) or commit.outbox.has_cleared_tickets
+        progressed |= bool(claimed) or has_started or commit.outbox.has_cleared_tickets
         return _Round(self._rounds, commit, len(taken), deferred, claimed, progressed, kept, beats, stepped)
 
     def _do_due_work(self, commit: Commit) -> bool:

@@ -25,6 +25,8 @@ from wfcore_adapters.engine.worker.suspects import THIS_PROCESS
 from wfcore_adapters.engine.worker.timeouts import Timeouts, seconds_allowed
 
 _POLL_SECONDS = 0.25
+# A worker with a backlog would hear of new work after nearly every round, and looks no more often than this.
+_POLL_SECONDS_WHEN_BEHIND = 0.1
 _STOP_CHECK_SECONDS = 0.05
 _SHORTEST_PAUSE_SECONDS = 0.005
 _LONGEST_PAUSE_SECONDS = 1
@@ -59,6 +61,7 @@ class Worker:
         self.runner = Runner(performers, self._gate, self._inbox.put)
         self._jobs = Timeouts(self._gate)
         self._look_at = self._renew_at = self._record_at = 0.0
+        self._heeds_at = 0.0
         self._seen_at = 0.0  # When the coordinator's time was read.
         self._changed_since_look = False
         self._locked_pause = 0.0  # Between tries at instances and queues that someone else has locked.
@@ -73,15 +76,11 @@ class Worker:
     def run(self, stop: threading.Event | None, *, forever: bool, max_steps: float = math.inf) -> int:
         """Returns the number of actions begun. It always awaits those, or their timeouts."""
         stop_listening = self._runtime.store.listen(lambda: self._inbox.put(None)) if forever else None
-        # Where there can be other writers, a caller is better off not waiting for a round to end.
-        lobby = self._runtime.lobby.get() if forever and self._runtime.has_one_writer else None
-        self._coordinator.lobby = lobby
         try:
             begun = self._run(stop or threading.Event(), forever, max_steps)
         finally:
             self._calm_down()
-            if lobby:
-                lobby.withdraw_offer()
+            self._share_rounds(False)
             self._coordinator.process.forget(self._coordinator.id)
             if stop_listening:
                 stop_listening()
@@ -92,7 +91,6 @@ class Worker:
     def _run(self, stop: threading.Event, forever: bool, max_steps: float) -> int:
         self._begun, wait, connected = 0, 0.0, False
         self._look_at = self._seen_at = monotonic()
-        lobby = self._coordinator.lobby
         while True:
             self._gather(wait)
             # Or a series of passes with `max_steps` would never find a dead worker.
@@ -113,12 +111,13 @@ class Worker:
                 else:
                     wait = self._until_next_duty(draining)
                 self._failing_since = None
-                if lobby and connected:
-                    lobby.offer_rounds(self._inbox.ring)
-                    wait = 0 if lobby.waiting else wait
+                # Where there can be other writers, callers gain by it only while rounds follow each other anyway.
+                if self._share_rounds(
+                    forever and connected and (self._runtime.has_one_writer or bool(self._rush))
+                ):
+                    wait = 0
             except StoreFailed as error:
-                if lobby:
-                    lobby.withdraw_offer()
+                self._share_rounds(False)
                 # A store that never worked, as with a wrong password, is not worth waiting for.
                 worth_waiting = connected or error.failure.transient
                 wait = self._endure(error, patient=forever and not draining and worth_waiting)
@@ -136,7 +135,8 @@ class Worker:
         while items:
             if not (report := items.popleft()):
                 if report is None:
-                    self._look_at = 0
+                    is_behind = self._rush and self._coordinator.claims.lanes
+                    self._look_at = min(self._look_at, self._heeds_at if is_behind else 0)
                 continue
             if report.job.is_recorded:  # What follows it waits in the store.
                 self._look_at = 0
@@ -178,7 +178,7 @@ class Worker:
         if self._jobs.running:
             self._jobs.next_at = now  # The store's time may have jumped.
         self._changed_since_look = False
-        self._look_at = now + _POLL_SECONDS
+        self._look_at, self._heeds_at = now + _POLL_SECONDS, now + _POLL_SECONDS_WHEN_BEHIND
         self._saw_the_time(now)
 
     def _saw_the_time(self, now: float) -> None:
@@ -191,6 +191,18 @@ class Worker:
 
     def _free_slots(self) -> int:
         return self._capacity - len(self._jobs.running)
+
+    def _share_rounds(self, shares: bool) -> bool:
+        """With this process's callers. Returns whether any wait for one."""
+        coordinator = self._coordinator
+        if shares:
+            lobby = coordinator.lobby = coordinator.lobby or self._runtime.lobby.get()
+            lobby.offer_rounds(self._inbox.ring)
+            return bool(lobby.waiting)
+        if coordinator.lobby:
+            coordinator.lobby.withdraw_offer()
+            coordinator.lobby = None
+        return False
 
     def _should_commit(self, slots: int, draining: bool) -> bool:
         coordinator = self._coordinator
