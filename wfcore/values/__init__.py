@@ -51,6 +51,8 @@ def to_value(data: object, name: str, limits: Limits = DEFAULT_LIMITS) -> Value:
 
     An instance of a dataclass, an attrs class or a pydantic model counts as an object of its fields.
     """
+    if type(data) is dict and is_small_and_flat(data, limits):
+        return data.copy()
     try:
         return _convert(data, [limits.context_size], limits.context_depth, limits)
     except _Misfit as refusal:
@@ -65,6 +67,21 @@ def to_variables(data: object, name: str, limits: Limits = DEFAULT_LIMITS) -> Va
     if type(values) is not dict:
         raise BadValue(f"{name} must be a mapping of names to values, not {type(data).__name__}")
     return values
+
+
+def is_small_and_flat(members: dict[Any, Any], limits: Limits) -> bool:
+    """Whether it is a `Value` as it stands, and needs no walk to tell. Most results and inputs are."""
+    most_bytes = 0
+    for key, member in members.items():
+        kind = type(member)
+        if type(key) is not str:
+            return False
+        if kind is str:
+            most_bytes += 4 * len(member)
+        elif not ((kind is int and member.bit_length() <= 64) or kind is bool or member is None):
+            return False
+        most_bytes += len(key) + 32
+    return most_bytes < limits.context_size
 
 
 def _convert(data: Any, room: list[int], levels: int, limits: Limits) -> Value:

@@ -14,7 +14,7 @@ from returns.unsafe import unsafe_perform_io
 from wfcore import CallHandler, Failed, GivenBack, Limits, Outcome, Postponed, Succeeded
 from wfcore.repeats import Verdict, with_verdict
 from wfcore.replies import handler_returned
-from wfcore.values import BadValue, to_value
+from wfcore.values import BadValue, is_small_and_flat, to_value
 from wfcore_adapters.performers.exceptions import verdict_of_exception
 from wfcore_adapters.performers.handler_api import Done, Fail, Postpone, delay
 
@@ -97,7 +97,7 @@ def unwrap(result: Any) -> object:
 
 def outcome_of_result(call: CallHandler, result: object, limits: Limits) -> Outcome:
     """Raises what the result stands for if that is no success."""
-    if _is_small_and_flat(result if type(result) is dict else {"": result}, limits):
+    if is_small_and_flat(result if type(result) is dict else {"": result}, limits):
         return handler_returned(call, result.copy() if type(result) is dict else result)
     result, message = unwrap(result), ""
     try:
@@ -121,18 +121,3 @@ def outcome_of_result(call: CallHandler, result: object, limits: Limits) -> Outc
 def _bad_result(call: CallHandler, what: str, *, unknown: bool) -> Failed:
     message = f"handler {call.handler!r} ran, but cannot return {what}"
     return Failed(call.id, message, "bad_result", unknown=unknown)
-
-
-def _is_small_and_flat(outputs: dict[Any, Any], limits: Limits) -> bool:
-    """Most results are, and `to_value` would take longer over them than all the rest of the call."""
-    most_bytes = 0
-    for key, member in outputs.items():
-        kind = type(member)
-        if type(key) is not str:
-            return False
-        if kind is str:
-            most_bytes += 4 * len(member)
-        elif not ((kind is int and member.bit_length() <= 64) or kind is bool or member is None):
-            return False
-        most_bytes += len(key) + 32
-    return most_bytes < limits.context_size

@@ -57,5 +57,5 @@ class StateCache:
                     self._large.discard(state.id)
                     weight = state.context_size + _BYTES_PER_ROW * (len(state.frames) + len(state.items))
                     self._large.add(state.id, Cached(revision, head, stored, weight))
-                elif state.frames:  # A small finished one takes no more steps.
+                elif state.frames.size:  # A small finished one takes no more steps.
                     self._small.add(state.id, Cached(revision, head, stored, len(head)))

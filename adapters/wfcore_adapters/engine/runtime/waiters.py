@@ -22,7 +22,7 @@ _MOST_OF_ITS_TIME = 0.05
 
 def is_at_rest(state: State) -> bool:
     """Whether it has finished, or nothing but a reviewer can move it."""
-    return not state.frames or (state.errors > 0 and state.only_waits_for_review)
+    return not state.frames.size or (state.errors > 0 and state.only_waits_for_review)
 
 
 class Waiters:

@@ -137,8 +137,15 @@ class Performers:
         assert isinstance(work, CallHandler)
         _PERFORMING.set(job)
         CURRENT_STEP.set(partial(self._step, job, row, work))
+        handler = self.handlers[work.handler]
         with self._span(job, row, work) as ended:
-            return ended(self._to_report(job, row, await self._call_async(job, row, work)))
+            try:
+                step = self._step(job, row, work) if handler.wants_step else None
+            except Fail as error:
+                outcome: Outcome = outcome_of_error(work.id, error)
+            else:
+                outcome = await handler.perform_async(work, step, partial(_keep_traceback, job))
+            return ended(self._to_report(job, row, outcome))
 
     def _span(self, job: ClaimedJob, row: InstanceRow, action: Action) -> _Span:
         if telemetry := self._runtime.telemetry:
@@ -183,14 +190,6 @@ class Performers:
             return self._to_report(job, row, outcome) if isinstance(outcome, Succeeded) else outcome
 
         return self.transactions.perform(job, call, run)
-
-    async def _call_async(self, job: ClaimedJob, row: InstanceRow, call: CallHandler) -> Outcome:
-        handler = self.handlers[call.handler]
-        try:
-            step = self._step(job, row, call) if handler.wants_step else None
-        except Fail as error:
-            return outcome_of_error(call.id, error)
-        return await handler.perform_async(call, step, partial(_keep_traceback, job))
 
     def _step(self, job: ClaimedJob, row: InstanceRow, action: Action) -> Step:
         return linked(_step_of(row, action), JobLink(self._runtime, job))

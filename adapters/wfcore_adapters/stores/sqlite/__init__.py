@@ -173,8 +173,11 @@ def _connect(path: str, timeout: float) -> _Session:
 
 
 def _json_list(values: list[Cell]) -> str:
-    # No cell contains NUL, but `json_each` would cut such a value short, and it could then match one.
-    text = json.dumps([v for v in values if not (isinstance(v, str) and "\0" in v)], ensure_ascii=False)
+    text = json.dumps(values, ensure_ascii=False)
+    if (
+        "\\u0000" in text
+    ):  # No cell contains NUL, but `json_each` would cut such a value short, and it could match one.
+        text = json.dumps([v for v in values if not (isinstance(v, str) and "\0" in v)], ensure_ascii=False)
     # Older libraries misread an escaped pair of surrogates, so only lone ones are escaped.
     return text.encode(errors="backslashreplace").decode()
 
