@@ -67,7 +67,7 @@ class Calls(Generic[Connection]):
                 send(commit, live, made)
 
         arguments.text(instance_id, "an instance's id")
-        self._runtime.command(work, connection)
+        self._runtime.short_command(work, connection)
 
     def _id_named(self, name: str | None, connection: Connection | None) -> str | None:
         return name and self._runtime.query(partial(Repository.id_named, name=name), connection)

@@ -64,7 +64,7 @@ class HumanTasks(Calls[Connection]):
         arguments.of_type(outcome, str | None, "outcome", "text")
         fields = arguments.variables(data, "data", self._runtime.limits)
         event = Complete(effect_id, outcome, fields, arguments.actor(actor))
-        self._runtime.command(work, connection)
+        self._runtime.short_command(work, connection)
 
     def claim(self, task_id: str, *, actor: str, connection: Connection | None = None) -> None:
         """From now on only `actor` can complete it. Refused while someone else holds it."""
@@ -86,7 +86,7 @@ class HumanTasks(Calls[Connection]):
     def _assign(self, task_id: str, event: Assign, connection: Connection | None) -> None:
         arguments.actor(arguments.text(event.actor, "actor"))
         arguments.text(event.note, "note")
-        self._runtime.command(
+        self._runtime.short_command(
             lambda commit: send(commit, owner_of(commit, task_id, "human task"), event), connection
         )
 

@@ -59,7 +59,7 @@ class Messages(Calls[Connection]):
         content = Content(
             called, text, arguments.data(payload, "payload", limits), known_as, arguments.actor(actor)
         )
-        self._runtime.command(store, connection)
+        self._runtime.short_command(store, connection)
 
     def expired_messages(self, *, limit: int | None = 100, after: str | None = None) -> Page[ExpiredMessage]:
         """Those for which no wait came within their `keep`, oldest first, until they are purged."""

@@ -45,6 +45,7 @@ def _decoded(row: InstanceRow, parts: Mapping[str, str]) -> Stored:
 class Commit:
     tracebacks: tuple[tuple[str, str, str], ...] = ()
     """To log once it has committed: the instance, the task and the masked text."""
+    on_commit: Callable[[], None] | None = None
 
     def __init__(self, shared: Shared, repo: Repository) -> None:
         self.shared = shared

@@ -8,24 +8,24 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
-from wfcore import Refused
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.failures import StoreFailed
-from wfcore_adapters.errors import ConfigurationError, InvalidInput, NotFound
+from wfcore_adapters.errors import ConfigurationError
 from wfcore_adapters.stores.port import StoreFailure
 
 T = TypeVar("T")
 
 Work: TypeAlias = Callable[[Commit], T]
-"""It waits for no lock, and raises one of `_REFUSALS` only before it has changed anything."""
+"""It waits for no lock, and may be run again after a rollback."""
 Tell: TypeAlias = Callable[[Any], None]
 """Gets the work's value or an exception, once, on any thread. It must not block."""
 
-_REFUSALS = (InvalidInput, NotFound, Refused)
 _MOST_AT_ONCE = 256
+# Whoever should take a caller may be stuck in a log handler, behind a lock of that very caller.
+_PATIENCE_SECONDS = 5
 _INTERRUPTED = StoreFailure("The thread that made the commit was interrupted.", in_doubt=True)
 
 
@@ -35,16 +35,21 @@ class _Caller(NamedTuple):
 
 
 class _Spoiled(Exception):
-    """One caller's work has broken the commit, and only making each alone shows whose."""
+    """The commit must be undone for one caller's sake. Without a `position`, only making each alone shows whose."""
+
+    def __init__(self, position: int | None) -> None:
+        self.position = position
 
 
 class Party:
-    """The callers of one transaction."""
+    """The callers of one transaction. Their work raises the `harmless` errors only before it changes anything."""
 
-    def __init__(self, waiting: deque[_Caller]) -> None:
+    def __init__(self, waiting: deque[_Caller], harmless: tuple[type[Exception], ...]) -> None:
         self.callers: list[_Caller] = []
+        self.outcomes: list[object] = []
+        self.is_told = False
         self._waiting = waiting
-        self._outcomes: list[object] = []
+        self._harmless = harmless
 
     def take_all(self) -> None:
         with suppress(IndexError):  # Another thread may be taking them too.
@@ -53,26 +58,32 @@ class Party:
 
     def work(self, commit: Commit) -> None:
         self.take_all()
-        self._outcomes = []
+        self.outcomes, commit.on_commit = [], self._committed
         for caller in self.callers:
             try:
-                self._outcomes.append(caller.work(commit))
-            except _REFUSALS as refusal:
-                self._outcomes.append(refusal)
+                self.outcomes.append(caller.work(commit))
+            except self._harmless as refusal:
+                self.outcomes.append(refusal)
 
-    def committed(self) -> None:
-        for caller, outcome in zip(self.callers, self._outcomes, strict=True):
-            caller.tell(outcome)
+    def _committed(self) -> None:
+        self._tell(self.outcomes)
 
     def failed(self, error: BaseException) -> None:
         """Each gets an exception of its own, as they raise on different threads."""
-        for caller in self.callers:
-            caller.tell(StoreFailed(error.failure if isinstance(error, StoreFailed) else _INTERRUPTED))
+        failure = error.failure if isinstance(error, StoreFailed) else _INTERRUPTED
+        self._tell([StoreFailed(failure) for _ in self.callers])
+
+    def _tell(self, outcomes: list[object]) -> None:
+        if not self.is_told:
+            self.is_told = True
+            for caller, outcome in zip(self.callers, outcomes, strict=True):
+                caller.tell(outcome)
 
 
 class Lobby:
-    def __init__(self, command: Callable[[Work[Any]], Any]) -> None:
+    def __init__(self, command: Callable[[Work[Any]], Any], *harmless: type[Exception]) -> None:
         self.waiting: deque[_Caller] = deque()
+        self.harmless = harmless
         self._command = command
         self._lock = threading.Lock()
         self._leader: threading.Thread | None = None
@@ -86,17 +97,31 @@ class Lobby:
         if me in (self._leader, self._worker):  # From a signal's or a logger's handler.
             return cast(T, self._command(work))
         told: SimpleQueue[T | Exception] = SimpleQueue()
+        caller = _Caller(work, told.put)
         try:
             with self._lock:
-                self._enter(_Caller(work, told.put))
+                self._enter(caller)
                 self._leader = self._leader or (None if self._ring else me)
             if self._leader is me:
                 self._commit(self.waiting)
         finally:
             self._step_down(me)
-        if isinstance(outcome := told.get(), Exception):
+        try:
+            outcome = told.get(timeout=_PATIENCE_SECONDS)
+        except Empty:
+            if self._leaves(caller):
+                return cast(T, self._command(work))
+            outcome = told.get()
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
+
+    def _leaves(self, caller: _Caller) -> bool:
+        try:
+            self.waiting.remove(caller)
+        except ValueError:
+            return False
+        return True
 
     def submit(self, work: Work[object], tell: Tell) -> None:
         """For a caller who must not block."""
@@ -120,7 +145,7 @@ class Lobby:
                 return
             is_needed = self.waiting and not self._ring
             self._leader = thread = (
-                threading.Thread(target=self._lead, name="wfcore-starts") if is_needed else None
+                threading.Thread(target=self._lead, name="wfcore-commits") if is_needed else None
             )
         try:
             if thread:
@@ -137,23 +162,44 @@ class Lobby:
             self._step_down(threading.current_thread())
 
     def _commit(self, waiting: deque[_Caller]) -> None:
-        party = Party(waiting)
+        pending = [waiting]
+        while pending:
+            party = Party(pending.pop(), self.harmless)
+            try:
+                self._commit_together(party)
+            except _Spoiled as spoiled:
+                callers, at = party.callers, spoiled.position
+                parts = (
+                    [[each] for each in callers]
+                    if at is None
+                    else [callers[:at], callers[at : at + 1], callers[at + 1 :]]
+                )
+                pending += [deque(part) for part in reversed(parts) if part]
+            except BaseException as error:
+                for rest in pending:
+                    party = Party(rest, ())
+                    party.take_all()
+                    party.failed(error)
+                raise
 
+    def _commit_together(self, party: Party) -> None:
         def work(commit: Commit) -> None:
             try:
                 party.work(commit)
                 commit.flush()
             except Exception:
                 if len(party.callers) > 1:
-                    raise _Spoiled from None
+                    done = len(party.outcomes)
+                    raise _Spoiled(done if done < len(party.callers) else None) from None
                 raise
 
         try:
             self._command(work)
         except _Spoiled:
-            for caller in party.callers:
-                self._commit(deque([caller]))
+            raise
         except BaseException as error:
+            if party.is_told:
+                raise
             if not party.callers:  # They have met the same obstacle, and need not each sit through it again.
                 party.take_all()
             if isinstance(error, Exception) and (
@@ -165,8 +211,6 @@ class Lobby:
                 party.failed(error)
             if not isinstance(error, Exception):
                 raise
-        else:
-            party.committed()
 
     # The worker
 

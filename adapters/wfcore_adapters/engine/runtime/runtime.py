@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import Factory, define, evolve
 
-from wfcore import Definition, Kind
+from wfcore import Definition, Kind, Refused
 from wfcore.hosting import printable
 from wfcore.problems import unwrapped
 from wfcore.scheduling import QueueState
@@ -18,11 +18,11 @@ from wfcore_adapters.engine.runtime.catalog import adopt, needs_adopting
 from wfcore_adapters.engine.runtime.checks import children_of, warnings_for
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.failures import StoreFailed, store_error
-from wfcore_adapters.engine.runtime.joining import Ambient, joined
+from wfcore_adapters.engine.runtime.joining import Ambient, is_on_its_own, joined
 from wfcore_adapters.engine.runtime.lobby import Lobby
 from wfcore_adapters.engine.runtime.shared import Shared, log
 from wfcore_adapters.engine.runtime.waiters import Waiters, is_at_rest
-from wfcore_adapters.errors import Unprocessable
+from wfcore_adapters.errors import InvalidInput, NotFound, Unprocessable
 from wfcore_adapters.forks import PerProcess
 from wfcore_adapters.stores.awaited import stop_if_cancelled
 from wfcore_adapters.stores.port import AnyConnection, Lock, Store, Transaction
@@ -50,7 +50,14 @@ class Runtime(Shared):
     ambient: Ambient | None = None
     instead_of_waiting: Callable[[], object] | None = None
     waiters: PerProcess[Waiters] = Factory(lambda: PerProcess(Waiters))
-    lobby: PerProcess[Lobby] = Factory(lambda self: PerProcess(partial(Lobby, self.command)), takes_self=True)
+    lobby: PerProcess[Lobby] = Factory(
+        lambda self: PerProcess(partial(Lobby, self.command, InvalidInput, NotFound, Refused)),
+        takes_self=True,
+    )
+    """For starts, which read nothing that another has written, and are refused before they change anything."""
+    commands: PerProcess[Lobby] = Factory(
+        lambda self: PerProcess(partial(Lobby, self.command)), takes_self=True
+    )
 
     @property
     def has_one_writer(self) -> bool:
@@ -80,12 +87,7 @@ class Runtime(Shared):
             self.register()
         elif not self.in_use:
             self._begin_use(connection)
-
-        def flushing(commit: Commit) -> T:
-            value = work(commit)
-            commit.flush()
-            return value
-
+        flushing = partial(_flushing, work)
         try:
             try:
                 return self.attempt(flushing, connection=connection)
@@ -98,6 +100,12 @@ class Runtime(Shared):
             if connection is None:
                 self.set_aside(fault)
             raise
+
+    def short_command(self, work: Callable[[Commit], T], connection: AnyConnection | None = None) -> T:
+        """Where callers would take turns at one lock, they share a commit. Each sees what those before it wrote."""
+        if connection is None and self.has_one_writer and is_on_its_own(self):
+            return self.commands.get().run(partial(_flushing, work))
+        return self.command(work, connection)
 
     def attempt(
         self, work: Callable[[Commit], T], *, write: bool = True, connection: AnyConnection | None = None
@@ -126,6 +134,8 @@ class Runtime(Shared):
             if awaited := (waiters := self.waiters.get()).by_instance:
                 states = {stored.state.id: stored.state for _, _, stored in commit.written}
                 waiters.tell([each for each in states.items() if each[0] in awaited and is_at_rest(each[1])])
+        if commit.on_commit:  # Before the log, one of whose handlers may be waiting for it.
+            commit.on_commit()
         level = log.getEffectiveLevel()
         for state, records in commit.logged:
             if self.telemetry:
@@ -191,6 +201,12 @@ class Runtime(Shared):
         own = self.queues[name]
         queue = evolve(stored or own, concurrency=own.concurrency, rate=own.rate, per=own.per)
         return None if stored is DAMAGED_QUEUE or queue == stored else queue
+
+
+def _flushing(work: Callable[[Commit], T], commit: Commit) -> T:
+    value = work(commit)
+    commit.flush()
+    return value
 
 
 def _has_provider() -> bool:

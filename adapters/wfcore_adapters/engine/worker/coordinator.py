@@ -146,7 +146,7 @@ class Coordinator:
 
     def _commit(self, slots: int, do_due_work: bool, *, shared: bool = True) -> _Round:
         attempted: list[_Round] = []
-        callers = Party(self.lobby.waiting) if self.lobby and shared else None
+        callers = Party(self.lobby.waiting, self.lobby.harmless) if self.lobby and shared else None
         try:
             self._runtime.attempt(
                 lambda commit: attempted.append(self._work(commit, slots, do_due_work, callers))
@@ -167,8 +167,6 @@ class Coordinator:
             if isinstance(error, StoreFailed):
                 raise
             return self._commit(slots, do_due_work, shared=False)  # The fault may have been a caller's.
-        if callers:
-            callers.committed()
         return attempted[0]
 
     def _work(self, commit: Commit, slots: int, do_due_work: bool, callers: Party | None) -> _Round:

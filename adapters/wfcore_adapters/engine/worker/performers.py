@@ -242,7 +242,7 @@ class Performers:
         pause = _START_PAUSE_SECONDS
         while True:
             try:
-                return self._runtime.command(start)
+                return self._runtime.short_command(start)
             except StoreError as error:
                 may_pass = isinstance(error, StoreFailed) and error.failure.transient
                 in_doubt |= isinstance(error, StoreFailed) and error.failure.in_doubt
@@ -264,7 +264,7 @@ class Performers:
 
     def _subscribers(self, notice: Notice) -> list[Callable[[Notice], Any]]:
         if action := notice.wakes:
-            return [lambda _: self._runtime.command(partial(children.wake_parent, action=action))]
+            return [lambda _: self._runtime.short_command(partial(children.wake_parent, action=action))]
         subscribers = self._runtime.subscribers.get(notice.kind, [])
         return [in_context(self._context, each) for each in subscribers] if self._context else subscribers
 
