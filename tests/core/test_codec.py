@@ -235,3 +235,18 @@ def test_a_duration_is_read_or_refused_in_our_words(written):
 @pytest.mark.parametrize("written", [90, "90", "90s", "1m30s", "1.5m", "PT1M30S", timedelta(seconds=90)])
 def test_the_forms_of_a_duration(written):
     assert parse_duration(written) == 90_000_000
+
+
+@pytest.mark.parametrize("odd", [Decimal("1.50"), 2**70, *ODD_TEXTS], ids=ascii)
+def test_a_whole_state_is_the_same_text_whatever_was_encoded_before(odd):
+    order = {"note": "x" * 600, "lines": [{"price": Decimal(1), "odd": odd}]}
+    steps = (call(name, params(order="{{ order }}", odd="{{ odd }}")) for name in "ab")
+    flow = workflow(
+        next(steps), set_var("change", order="{{ [order, odd] }}"), next(steps), wait("end", for_=9)
+    )
+    run, parts = Simulation(flow, {"order": order, "odd": odd}), Parts()
+    run.script("a", succeeds(after=2)).script("b", succeeds(after=2))
+    for _ in range(6):
+        parts.write(run.advance(1).state)
+        assert parts.head == wfcore.dumps(run.state)
+    assert parts.written.encoded.keys() == {id(run.state.context["order"])}

@@ -8,6 +8,7 @@ import pytest
 import wfcore
 from support.xml_tasks import call, for_each, set_var, simulate, tag, task, try_catch, wait, workflow
 from wfcore.testing import Refused, Simulation, fails, succeeds
+from wfcore.values import size_of
 from wfcore.values.masking import Masker
 
 SECRET = 'pä ss"/word'
@@ -159,3 +160,35 @@ def test_a_masked_value_is_a_copy_with_or_without_secrets(secrets, urls, link):
     assert (copy, hide.value(clear, urls=urls)) == (holding(link or clear), link or clear)
     copy["rows"][0]["links"].clear()
     assert value == holding(clear)
+
+
+@pytest.mark.parametrize(
+    ("first", "change"),
+    [
+        ("range(20)", "v + [n]"),
+        ("range(20)", "[n] + v"),
+        ("range(40)", "v[:-1]"),
+        ("range(40)", "v[:5] + [[n, 'text']] + v[6:]"),
+        ("named", "v | updated({'key' ~ n: none})"),
+        ("named", "v | updated({'3': 'x' * n, '4': none})"),
+    ],
+)
+def test_the_size_of_a_long_value_that_changes_in_a_loop_stays_exact(first, change):
+    body = set_var("change", n="{{ n + 1 }}", v=f"{{{{ {change} }}}}") + wait("pause", for_=1)
+    flow = workflow(
+        set_var("first", v=f"{{{{ {first} }}}}"), task("while", "loop", body, test="true"), dialect="python"
+    )
+    run = Simulation(flow, {"n": 0, "named": {str(n): [n] for n in range(20)}})
+    for _ in range(30):
+        assert run.advance(1).state.context_size == size_of(run.state.context)
+    assert (run.state.context["n"], run.reviews) == (31, [])
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"), [("'x' * 100", "limit of 1,000 bytes"), ("[[[[[1]]]]]", "5 levels")]
+)
+def test_a_list_that_grows_in_a_loop_meets_the_limits(more, reason):
+    grow = task("while", "loop", set_var("grow", v=f"{{{{ v + [{more}] }}}}"), test="true")
+    run = limited(grow, context={"v": list(range(20))}).run()
+    assert reason in run.reviews[0].error
+    assert run.state.context_size == size_of(run.state.context) <= 1000

@@ -1,4 +1,4 @@
-"""Starts that wait at the same time share a commit, with each other or with the worker."""
+"""Calls that wait at the same time share a commit, with each other or with the worker."""
 
 import asyncio
 import logging
@@ -10,8 +10,10 @@ import pytest
 from returns.result import Failure
 
 from support.engines import PATIENCE, WAIT, at_once, call, working
+from wfcore import Refused
 from wfcore_adapters import InvalidInput, NotFound, StoreError
 from wfcore_adapters.engine.runtime import commit as commit_module
+from wfcore_adapters.engine.runtime import lobby
 from wfcore_adapters.stores.common import Abort
 from wfcore_adapters.stores.port import StoreFailure
 
@@ -45,7 +47,8 @@ class Crowd:
     def of(self, functions):
         with ThreadPoolExecutor(1) as thread:
             results = thread.submit(at_once, functions)
-            until(lambda: len(self.engine._runtime.lobby.get().waiting) == len(functions))
+            lobbies = self.engine._runtime.lobby.get(), self.engine._runtime.commands.get()
+            until(lambda: sum(len(each.waiting) for each in lobbies) == len(functions))
             self._open.set()
             return results.result(PATIENCE)
 
@@ -120,9 +123,9 @@ def test_an_error_after_the_commit_repeats_no_start(make, caplog):
     engine.run_due()
     caplog.set_level(logging.INFO, "wfcore")
     caplog.handler.addFilter(raising := lambda _: 1 / 0)
-    errors = Crowd(engine).of(starts(engine, 0, 1))
+    with pytest.raises(ZeroDivisionError):  # On the thread that logs, as for a call that shares nothing.
+        Crowd(engine).of(starts(engine, 0, 1))
     caplog.handler.removeFilter(raising)
-    assert all("may or may not" in str(each) for each in errors)
     assert sorted(stored(engine).values()) == [0, 1]
 
 
@@ -184,6 +187,7 @@ def test_a_log_handler_may_start_an_instance(engine, caplog):
     caplog.set_level(logging.INFO, "wfcore")
     caplog.handler.addFilter(start_another)
     engine.start("w", {"n": 0})
+    until(lambda: len(stored(engine)) > 1)  # A worker answers before it logs.
     caplog.handler.removeFilter(start_another)
     assert sorted(stored(engine).values()) == [0, 1]
 
@@ -222,3 +226,83 @@ def test_no_start_is_lost_or_doubled_while_workers_come_and_go(make):
     assert {each.id: each.context["n"] for each in engine.instances(limit=1000)} == {
         id: n for each in found for id, n in each.items()
     }
+
+
+@pytest.mark.parametrize("worker_is_stuck", [False, True])
+@on_sqlite
+def test_a_start_from_a_log_handler_does_not_wait_for_a_worker_that_logs(
+    make, monkeypatch, caplog, worker_is_stuck
+):
+    monkeypatch.setattr(lobby, "_PATIENCE_SECONDS", 0.05 if worker_is_stuck else PATIENCE)
+    engine = make(NUMBER, WAIT)
+    caplog.set_level(logging.INFO, "wfcore")
+    with working(engine):
+        until(lambda: engine._runtime.lobby.get()._ring and engine.overview().workers)
+        with caplog.handler.lock:  # As while it emits. The worker blocks on it once it has made a start.
+            for number in range(1 + worker_is_stuck):
+                engine.start("w", {"n": number})
+    assert len(stored(engine)) == 1 + worker_is_stuck
+
+
+@pytest.mark.parametrize("db_url", ["postgres"], indirect=True)
+def test_on_postgres_only_a_busy_worker_takes_starts(make):
+    done = threading.Event()
+
+    async def work():
+        return {"again": not done.is_set()}
+
+    loop = f'<task type="while" id="loop" test="again" max="1000000">{call()}</task>'
+    engine = make('<input name="again" type="boolean"/>', loop, work=work, clock=None)
+    starts, ids = engine._runtime.lobby.get(), engine.start_many("w", [{"again": True}] * 20)
+    with working(engine):
+        until(lambda: starts._ring)
+        ids += at_once([lambda: engine.start("w", {"again": True})] * 8)
+        done.set()
+        assert [engine.result(each, timeout=PATIENCE) for each in ids] == [None] * 28
+        until(lambda: not starts._ring)
+
+
+# Other commands, where there is one writer
+
+
+def signals(engine, *ids, **options):
+    return [lambda each=each: engine.signal(each, "go", **options) for each in ids]
+
+
+@on_sqlite
+def test_commands_share_a_commit_and_each_sees_what_the_others_wrote(make):
+    engine = make(NUMBER, WAIT, WAIT.replace("hold", "again"))
+    once, twice, cancelled = (start() for start in starts(engine, 0, 1, 2))
+    crowd = Crowd(engine)
+    commands = [*signals(engine, once, once, id="same"), *signals(engine, twice, twice)]
+    assert (
+        crowd.of([*commands, lambda: engine.cancel(cancelled), lambda: engine.publish("go", 1)]) == [None] * 6
+    )
+    assert [engine.instance(each).status for each in (once, twice, cancelled)] == [
+        "active",
+        "completed",
+        "cancelled",
+    ]
+    assert len(crowd.committers) == 1
+
+
+@on_sqlite
+def test_a_refused_command_leaves_nothing_and_takes_no_other_with_it(make):
+    engine = make(NUMBER, WAIT)
+    over, *ids = (start() for start in starts(engine, *range(6)))
+    engine.signal(over, "go")
+    *accepted, refused, unknown = Crowd(engine).of(signals(engine, *ids, over, "nobody", id="7"))
+    assert (accepted, type(refused), type(unknown)) == ([None] * 5, Refused, NotFound)
+    assert {each.status for each in engine.instances()} == {"completed"}
+    with pytest.raises(Refused):  # Its id was not noted, or this would pass for a repeat.
+        engine.signal(over, "go", id="7")
+
+
+@pytest.mark.parametrize(("fault", "in_doubt"), [(answer_lost, True), (rolled_back, False)])
+@on_sqlite
+def test_a_commit_of_commands_that_fails(make, fault, in_doubt):
+    engine = make(NUMBER, WAIT, WAIT.replace("hold", "again"))
+    ids = [start() for start in starts(engine, 0, 1, 2)]
+    outcomes = Crowd(engine, fault).of(signals(engine, *ids))
+    assert ["may or may not" in str(each) for each in outcomes] == [in_doubt] * 3
+    assert [list(engine.instance(each).tasks) for each in ids] == [["again"]] * 3

@@ -149,3 +149,13 @@ def test_two_engines_take_turns_on_a_state_in_parts(make):
         instance = engine.instance(started)
         assert (instance.status, len(instance.context["blob"])) == ("completed", 50_000)
         assert instance.context["f_results"] == list(range(0, 600, 2))
+
+
+def test_a_handler_cannot_change_the_state_through_its_params(make):
+    def work(lines):
+        lines[0].append(2)
+
+    engine = make(call(lines="lines"), call("b", lines="lines"), WAIT, work=work)
+    started = engine.start("w", {"lines": [[1]]})
+    engine.run_due()
+    assert engine.instance(started).context == {"lines": [[1]]}

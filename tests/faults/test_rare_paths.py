@@ -4,7 +4,7 @@ import pytest
 
 from faults.dice import Dice
 from faults.store import Database, FaultyStore
-from support.xml_tasks import call, parallel, tag, wait, workflow
+from support.xml_tasks import call, for_each, parallel, tag, wait, workflow
 from wfcore import Succeeded
 from wfcore.values.times import HOUR, SECOND
 from wfcore_adapters.engine.facade import Engine
@@ -125,3 +125,19 @@ def test_a_timer_whose_run_cannot_take_its_first_step_leaves_one_dead_letter(mon
     [letter] = bench.engine.dead_letters.list()
     bench.engine.dead_letters.requeue(letter.id)
     assert [job.key[0] for job in bench.worker().round(4)] == [letter.instance_id]
+
+
+@pytest.mark.parametrize(("away", "left"), [(0, 72), (31 * SECOND, 0)])
+def test_a_crowd_of_outcomes_takes_several_rounds_unless_their_time_is_up(away, left):
+    bench = Bench(for_each("each", "range(200)", call("a", timeout=30), concurrency=200))
+    instance_id = bench.engine.start("flow")
+    worker = Coordinator(bench.engine._runtime, lambda call: True, LEASE, "worker", concurrency=300)
+    worker.survey()
+    for job in worker.round(300):
+        job.ended_in_time = True
+        worker.reports.append(JobReport(job, Succeeded(job.work.id)))
+    bench.dice.elapsed += away
+    worker.round(0)
+    assert len(worker.reports) == left
+    worker.round(0)
+    assert (bench.engine.instance(instance_id).status, bench.engine.reviews.list()) == ("completed", [])

@@ -171,6 +171,28 @@ def test_arguments_are_private_copies(annotation):
     assert value == {"a": [[1]]}
 
 
+def _box(annotation, **options):
+    return attrs.make_class("Box", {"a": attrs.field(type=annotation, **options)})
+
+
+@pytest.mark.parametrize(
+    "box",
+    [
+        *map(_box, [list[list[int]], list[list], list[Any], list[object], Sequence[list[int] | Any], Any]),
+        _box(tuple[list[int], ...] | None),
+        _box(Annotated[list, "note"]),
+        _box(list[str | None] | int, converter=list),
+        TypedDict("Box", {"other": int}, total=False),
+        dict[str, list[list[int]]],
+    ],
+)
+def test_a_record_shares_nothing_with_what_it_was_made_from(box):
+    value = {"a": [[1]]}
+    _, [received] = receive(box, value)
+    (received["a"] if isinstance(received, dict) else received.a)[0].append(2)
+    assert value == {"a": [[1]]}
+
+
 def test_every_shape_of_callable_is_inspected():
     def plain(step: "Step", amount: "Decimal", /, db: "Missing" = None) -> "Missing":  # noqa: F821
         return {"got": [step.task, amount]}

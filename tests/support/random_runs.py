@@ -10,12 +10,13 @@ from returns.pipeline import is_successful
 import wfcore
 from support.random_workflows import COMPLETION, CORRECTION, GOOD_OUTPUTS, REQUESTER, SECRET, random_workflow
 from wfcore.codec.parts import join, split
-from wfcore.hosting import listening, needed_outputs, timeline
+from wfcore.hosting import Draft, listening, needed_outputs, timeline
 from wfcore.review import commands, decide, follow, open_entry
 from wfcore.state import ROOT, Phase, frame_of
 from wfcore.tasks.child import Awaiting, ChildTask
 from wfcore.tasks.waiting import waiting
 from wfcore.values import size_of
+from wfcore.values.times import to_micros
 
 START = datetime(2030, 1, 7, tzinfo=UTC)
 
@@ -221,9 +222,22 @@ class RandomRun:
         if refused and accepted:
             alone = wfcore.step(self.definition, before, self.now, accepted)
             assert evolve(transition, refused=()) == alone, "a refused event changed something"
+        self.check_draft(before, events, transition)
         if self.planned and self.planned <= self.now and not events:
             self.planned = None
         self.follow(transition, accepted)
+
+    def check_draft(self, before, events, transition):
+        """An action that is begun within the step leaves just what a step of its own would."""
+        draft = Draft(self.definition, before, self.now, to_micros(self.now), events, lends_params=True)
+        asked = [effect.id for effect in transition.effects if isinstance(effect, wfcore.Action)]
+        begun = [wfcore.Begun(each) for each in asked if draft.begin(each, to_micros(self.now))]
+        after = wfcore.step(self.definition, transition.state, self.now, begun) if begun else transition
+        assert not (begun and (after.refused or after.history))
+        assert (draft.state, tuple(draft.history)) == (after.state, transition.history)
+        assert draft.effects == [
+            each for each in transition.effects if type(each) is not wfcore.ScheduleResume
+        ]
 
     def review(self, entry, command):
         decided = decide(self.definition, self.state, entry, command, self.now)

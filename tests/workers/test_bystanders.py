@@ -119,9 +119,9 @@ class Bench:
             self.clock.advance(2)
 
 
-@pytest.mark.parametrize(("concurrency", "most"), [(1, 1), (3, 3), (4, 3), (16, 14), (64, 56)])
+@pytest.mark.parametrize(("concurrency", "most"), [(1, 1), (3, 3), (4, 3), (16, 14), (64, 56), (200, 184)])
 def test_the_share_of_one_target(concurrency, most):
-    (bench := Bench()).start(unsafe=70)
+    (bench := Bench()).start(unsafe=200)
     assert bench.turn(bench.worker(concurrency)) == {"unsafe": most}
 
 

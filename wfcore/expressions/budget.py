@@ -83,11 +83,9 @@ class Meter:
         else:
             self.read(value)
 
-    def admit(self, result: Value) -> Value:
+    def admit(self, result: list[Value] | dict[str, Value]) -> None:
         """Refuses a result that no context could hold. The work of making it is already paid."""
-        if type(result) is list or type(result) is dict:
-            _measure(result, self.bounds.depth, {}, self)
-        return result
+        _measure(result, self.bounds.depth, {}, self)
 
 
 class _Unmetered(Meter):

@@ -14,7 +14,7 @@ from wfcore.expressions.errors import EXHAUSTED, ExpressionError, exhausted
 from wfcore.expressions.lookups import Evaluate, Scopes
 from wfcore.expressions.writer import Emit, Hole, Writer
 from wfcore.problems import NOWHERE, Position
-from wfcore.values import Value
+from wfcore.values import Value, not_in
 
 _Compiled = TypeVar("_Compiled")
 _Writer = TypeVar("_Writer", bound=Writer)
@@ -41,12 +41,16 @@ class Expression:
     def placed(self, at: Position) -> "Expression":
         return Expression(self.source, self.bounds, self._evaluate, self._metered, self.tree, at)
 
-    def evaluate(self, scopes: Scopes, now: datetime) -> Value:
+    def evaluate(self, scopes: Scopes, now: datetime, replaces: Value = None) -> Value:
+        """What the result shares with the stored value that it `replaces` is not measured again."""
         try:
             if not self._metered:
                 return self._evaluate(scopes, UNMETERED)
             meter = Meter(now, self.bounds)
-            return meter.admit(self._evaluate(scopes, meter))
+            result = self._evaluate(scopes, meter)
+            if type(result) is list or type(result) is dict:
+                meter.admit(not_in(result, replaces))
+            return result
         except EXHAUSTED as error:
             raise exhausted(error) from None
 
@@ -79,10 +83,10 @@ class Template:
             self.source, self.bounds, self.constant, self.lone, self._emit, self.outline, self.tree, at
         )
 
-    def evaluate(self, scopes: Scopes, now: datetime) -> Value:
+    def evaluate(self, scopes: Scopes, now: datetime, replaces: Value = None) -> Value:
         """Exactly one `{{ }}` keeps its value's type; all else is text."""
         lone = self.lone
-        return self.text(scopes, now) if lone is None else lone.evaluate(scopes, now)
+        return self.text(scopes, now) if lone is None else lone.evaluate(scopes, now, replaces)
 
     def text(self, scopes: Scopes, now: datetime) -> str:
         if self.constant is not None:

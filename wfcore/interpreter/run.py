@@ -8,7 +8,7 @@ from wfcore.effects import DropAction, Effect, UpdateReviewEntry, task_label
 from wfcore.expressions import Scopes
 from wfcore.history import STANDARD_MESSAGES, Kind, Record
 from wfcore.state import CONTEXT, Attempts, Frame, Phase, State, Status, frame_of
-from wfcore.values import BadValue, Value, Variables, size_of, too_large
+from wfcore.values import BadValue, Value, Variables, not_in, size_of, too_large
 from wfcore.values.masking import Masker, shorten, texts_in
 from wfcore.values.times import Micros, to_datetime, to_micros
 
@@ -269,8 +269,12 @@ class Run:
         if scope == CONTEXT:
             context, limits, growth = self.context, self.definition.limits, 0
             for name, value in values.items():
-                growth += size_of(value, limits)
-                growth += -size_of(context[name], limits) if name in context else len(name) + 3
+                if name not in context:
+                    growth += size_of(value, limits) + len(name) + 3
+                elif type(old := context[name]) in (list, dict):
+                    growth += size_of(not_in(value, old), limits) - size_of(not_in(old, value), limits)
+                else:
+                    growth += size_of(value, limits) - size_of(old, limits)
             if checked and growth > 0:
                 self.require_room(growth)
             self.context_size += growth

@@ -35,7 +35,7 @@ class SetVarTask(TaskType):
         if len(self.variables) > 1:
             scopes = (values, *scopes)
         for name, template in self.variables:
-            values[name] = template.evaluate(scopes, run.now)
+            values[name] = template.evaluate(scopes, run.now, run.context.get(name))
         run.assign(frame, values)
         outputs.disown(run, frame, values)
         run.succeed(frame)

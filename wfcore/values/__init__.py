@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from itertools import compress, repeat
+from operator import is_not
 from typing import Any, TypeAlias
 from uuid import UUID
 
@@ -32,6 +34,8 @@ _SCALARS = frozenset({type(None), bool, int, float, Decimal})
 # The values of these packages, such as paths and URLs, are their text.
 _TEXTUAL = PYDANTIC | {"pathlib", "ipaddress"}
 _NESTING = frozenset({dict, list})
+_LONG = 16
+_ABSENT = object()
 
 
 class BadValue(ValueError):
@@ -220,6 +224,18 @@ def size_of(value: Value, limits: Limits = DEFAULT_LIMITS) -> int:
             return size
         level = below
     raise BadValue(_too_deep(limits))
+
+
+def not_in(value: Value, other: Value) -> Value:
+    """A long list or object without the members that `other` has in the same places. Anything else comes back whole.
+
+    So one that grows in a loop is not walked in Python again and again.
+    """
+    if type(value) is not type(other) or type(value) not in _NESTING or min(len(value), len(other)) < _LONG:
+        return value
+    if type(value) is list:
+        return [*compress(value, map(is_not, value, other)), *value[len(other) :]]
+    return dict(compress(value.items(), map(is_not, value.values(), map(other.get, value, repeat(_ABSENT)))))
 
 
 def _scalar_size(value: Value) -> int:

@@ -174,9 +174,7 @@ class Coordinator:
         self.time, self.began_at = commit.time, monotonic()
         # While its row is locked, others can tell that it lives, whatever holds this round up.
         commit.repo.put_worker(self._row(commit, self._rounds))
-        # Its own outcomes come first: after a pause it reports before it judges others.
-        judges = do_due_work and (self._due or self.leases.due)
-        taken = self.reports[: None if judges else _MOST_OUTCOMES]
+        taken = self._to_record(commit.time, do_due_work)
         beats = self.pulses.to_send(taken, commit.time)
         reports = [_if_uncommitted(each.job) if each.job.is_recorded else each for each in taken]
         deferred, freed = outcomes.record(commit, reports, beats) if reports or beats else ([], {})
@@ -205,6 +203,12 @@ class Coordinator:
             commit.repo.wake_workers()
         progressed |= bool(claimed) or has_started or commit.outbox.has_cleared_tickets
         return _Round(self._rounds, commit, len(taken), deferred, claimed, progressed, kept, beats, stepped)
+
+    def _to_record(self, time: Micros, do_due_work: bool) -> list[JobReport]:
+        """All outcomes come before any deadline fires: after a pause it reports before it judges."""
+        is_overdue = any(report.job.timeout_at < time for report in self.reports[_MOST_OUTCOMES:])
+        judges = is_overdue or (do_due_work and (self._due or self.leases.due))
+        return self.reports[: None if judges else _MOST_OUTCOMES]
 
     def _do_due_work(self, commit: Commit) -> bool:
         """Returns whether it did anything."""

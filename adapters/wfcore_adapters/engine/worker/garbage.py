@@ -1,7 +1,7 @@
-"""Keeping Python's cycle collector out of a round.
+"""Keeping Python's cycle collector out of a busy worker's rounds.
 
 A round makes a new state for each instance before the old ones go. The collector takes that for growth, and walks
-the new ones again and again, although none is part of a cycle. By the round's end the count is back where it was.
+the new ones again and again, although none is part of a cycle. By the next round the count is back where it was.
 """
 
 import gc
@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from wfcore_adapters.tuning import tuned
 
-_OBJECTS_PER_ROUND = 20_000  # It still runs, for other threads' sake, if a round is held up.
+_OBJECTS_PER_ROUND = 20_000  # It still runs, for the sake of the host's own cycles.
 
 
 def _collect_rarely() -> Callable[[], None]:
