@@ -54,7 +54,8 @@ from wfcore.events import (
 )
 from wfcore.history import Kind, Record
 from wfcore.interpreter.inspection import live_tasks
-from wfcore.interpreter.step import DEFAULT_TIMER_RETRIES, Refusal, Transition, start, step
+from wfcore.interpreter.start import DEFAULT_TIMER_RETRIES, start
+from wfcore.interpreter.step import Refusal, Transition, step
 from wfcore.migration import migrate, start_at
 from wfcore.problems import Problem, Problems, Refused, WfcoreError
 from wfcore.state import UNFINISHED, State, Status, StatusName, TaskStatus

@@ -1,11 +1,11 @@
-"""`start` and `step`: the whole interpreter, as two pure functions."""
+"""`step`: the whole interpreter, as one pure function."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import assert_never
 
 from attrs import frozen
-from returns.result import Failure, Result, Success
+from returns.result import Failure
 
 from wfcore.definition import Definition
 from wfcore.effects import Effect, ScheduleResume
@@ -44,16 +44,11 @@ from wfcore.interpreter import (
 )
 from wfcore.interpreter.behaviour import ACCEPTED, NOT_CURRENT, Acceptance, task_at
 from wfcore.interpreter.run import Run
-from wfcore.problems import Problem, Problems, did_you_mean, quoted
-from wfcore.state import ROOT, Frame, Phase, State, TimerRun, frame_of, next_deadline
-from wfcore.values import BadValue, size_of, to_value, too_large
-from wfcore.values.fields import Field, fill
-from wfcore.values.records import Named
+from wfcore.state import ROOT, Frame, Phase, State, frame_of, next_deadline
+from wfcore.values import BadValue
 from wfcore.values.times import Micros, to_datetime, to_micros
 
 TASKS_PER_STEP = 10_000
-DEFAULT_TIMER_RETRIES = 3
-_MOST_UNDECLARED = 20
 
 
 @frozen
@@ -72,62 +67,6 @@ class Transition:
     effects: tuple[Effect, ...]
     history: tuple[Record, ...]
     refused: tuple[Refusal, ...]
-
-
-def start(
-    definition: Definition,
-    instance_id: str,
-    context: Named | None = None,
-    *,
-    timer: bool = False,
-    timer_retries: int = DEFAULT_TIMER_RETRIES,
-    sensitive: tuple[str, ...] = (),
-) -> Result[State, Problems]:
-    """A new instance, which its first `step` sets going. With `timer`, it is a run of the workflow's timer.
-
-    `sensitive` holds texts that it masks besides those of its own sensitive inputs.
-    """
-    if not isinstance(instance_id, str):
-        return Failure(
-            Problems([Problem(f"the instance's id must be text, not {type(instance_id).__name__}")])
-        )
-    try:
-        values = to_value({} if context is None else context, "context", definition.limits)
-    except BadValue as error:
-        return Failure(Problems([Problem(str(error))]))
-    if type(values) is not dict:
-        return Failure(Problems([Problem("the context must be an object that maps names to values")]))
-    inputs, strict = definition.inputs_for(values), definition.strict
-    problems = []
-    if inputs or strict:
-        wrong = fill(
-            inputs, values, definition.limits, prefix="the input ", keeps_null=not strict, refuses_slips=True
-        )
-        # One that is taken for a slip has been named already.
-        others = [name for name in values if not any(repr(name) in each for each in wrong)] if strict else []
-        problems = [Problem(each) for each in (*wrong, *_undeclared(inputs, others))]
-    timer_run = None
-    if timer and definition.timer is None:
-        problems.append(Problem(f"the workflow {definition.id} has no <timer>"))
-    elif timer and definition.timer:
-        timer_run = TimerRun(timer_retries if definition.timer.retries is None else definition.timer.retries)
-    try:
-        size = size_of(values, definition.limits)
-    except BadValue:
-        problems.append(Problem(f"with its inputs converted, the context is {too_large(definition.limits)}"))
-    if problems:
-        return Failure(Problems(problems))
-    names = instance_id, definition.id, definition.version
-    return Success(State(*names, values, size, timer=timer_run, former_secrets=sensitive))
-
-
-def _undeclared(inputs: tuple[Field, ...], values: list[str]) -> list[str]:
-    names = dict.fromkeys(each.name for each in inputs)
-    others = [name for name in values if name not in names][:_MOST_UNDECLARED]
-    return [
-        f"the workflow is strict, and has no input {quoted(name)}{did_you_mean(name, names)}"
-        for name in others
-    ]
 
 
 def step(definition: Definition, state: State, now: datetime, events: Iterable[Event] = ()) -> Transition:

@@ -11,7 +11,7 @@ from wfcore.definition import Definition
 from wfcore.interpreter.behaviour import task_at
 from wfcore.interpreter.inspection import masker
 from wfcore.interpreter.run import Run
-from wfcore.interpreter.step import start
+from wfcore.interpreter.start import start
 from wfcore.migration.course import Place, places
 from wfcore.migration.outlook import NO_HANDLERS, Handlers, outlook
 from wfcore.migration.surprises import missed_by

@@ -23,8 +23,8 @@ from wfcore.effects import (
 from wfcore.events import Begun, Event, Heartbeat, Lost, Wake
 from wfcore.history import Kind, Record
 from wfcore.hosting import Worklist, timeline
+from wfcore.interpreter.start import start as start_instance
 from wfcore.interpreter.step import Transition, step
-from wfcore.interpreter.step import start as start_instance
 from wfcore.problems import Refused, unwrapped
 from wfcore.python.declarations import Call, Workflow
 from wfcore.review import ReviewEntry, record_id

@@ -9,7 +9,7 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from wfcore.definition import Definition
-from wfcore.interpreter.step import start
+from wfcore.interpreter.start import start
 from wfcore.problems import Problem, Problems, Refused
 from wfcore.python.declarations import Workflow
 from wfcore.testing import labels
