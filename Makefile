@@ -50,6 +50,7 @@ bench: $(VENV)/installed-dev .venv-peers/installed
 
 bench-all: bench
 	$(BIN)/python -m benchmarks.peers .venv-peers/bin/python --further
+	$(BIN)/python -m benchmarks.phases
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.correlation
 	$(BIN)/python -m benchmarks.tenants

@@ -20,7 +20,7 @@ class Unit(NamedTuple):
 
 
 STEP_RATE = Unit("{:,.0f} steps/s".format, True)
-START_RATE = Unit("{:,.0f} starts/s".format, True)
+CALL_RATE = Unit("{:,.0f} calls/s".format, True)
 TASK_RATE = Unit("{:,.0f} tasks/s".format, True)
 TIME = Unit(duration, False)
 BYTES = Unit("{:,.0f} bytes".format, False)
@@ -59,7 +59,6 @@ class Rows:
         }
 
     def main(self) -> dict[str, Row]:
-        one_thread = Rival("wfcore, one thread", partial(solo, "starts", 1), is_peer=False)
         trivial = Rival("wfcore, trivial steps", partial(solo, "steps", "trivial"), is_peer=False)
         return {
             "callers-sqlite": self._callers("SQLite", 2),
@@ -74,9 +73,7 @@ class Rows:
             "batch-sqlite": self._batch("A batch", "SQLite", Setup("wfcore"), 20),
             "batch-postgres": self._batch("A batch in one process", "PostgreSQL", Setup("wfcore"), 7),
             "one-sqlite": self._one("SQLite", 2),
-            "starts": Row(
-                "Starts from 32 threads, SQLite", START_RATE, partial(solo, "starts", 32), (one_thread,), 3
-            ),
+            "starts": self._from_threads("starts", 3),
             "typed-order": Row(
                 "Steps on a typed order of 25 lines, SQLite",
                 STEP_RATE,
@@ -97,6 +94,11 @@ class Rows:
         size = self._contenders.bytes_each
         singly = "A batch with a commit for each start"
         return {
+            "more-slots": self._callers("SQLite", None)._replace(
+                work="128 async callers with `concurrency=256`, SQLite",
+                ours=partial(callers, sqlite_url, 128, 0, 256),
+            ),
+            "signals": self._from_threads("signals", None),
             "two-processes": self._batch("A batch in 2 processes", "PostgreSQL", Setup("wfcore", 2), 5),
             "four-processes": self._batch("A batch in 4 processes", "PostgreSQL", Setup("wfcore", 4), 5),
             "singly-sqlite": self._batch(singly, "SQLite", Setup("wfcore-singly"), None),
@@ -135,11 +137,16 @@ class Rows:
             for shape in shapes
         )
 
-    def _callers(self, store: str, target: float) -> Row:
+    def _callers(self, store: str, target: float | None) -> Row:
         ours = partial(callers, self._databases[store], 128, 0)
         return Row(
             f"128 async callers, each start then result, {store}", STEP_RATE, ours, self._restates, target
         )
+
+    def _from_threads(self, calls: str, target: float | None) -> Row:
+        one_thread = Rival("wfcore, one thread", partial(solo, calls, 1), is_peer=False)
+        work = f"{calls.capitalize()} from 32 threads, SQLite"
+        return Row(work, CALL_RATE, partial(solo, calls, 32), (one_thread,), target)
 
     def _batch(self, work: str, store: str, setup: Setup, target: float | None) -> Row:
         ours = partial(self._contenders.rate, setup, self._databases[store])

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 
 from benchmarks.contenders.durable import STEPS
 
-_WORKFLOWS = 3000
+WORKFLOWS = 3000
 _LEAST_WARM_UP = 300
 _PATIENCE_SECONDS = 300
 
@@ -24,7 +24,9 @@ def adding_one(step_seconds: float) -> Callable[[int], Awaitable[int]]:
     return add_one
 
 
-async def steps_a_second(call: Callable[[int], Awaitable[object]], callers: int) -> float:
+async def steps_a_second(
+    call: Callable[[int], Awaitable[object]], callers: int, warmed_up: Callable[[], object] = bool
+) -> float:
     """Each caller begins its next workflow when it has the result of its last."""
 
     async def caller(numbers: Iterator[int]) -> None:
@@ -40,14 +42,18 @@ async def steps_a_second(call: Callable[[int], Awaitable[object]], callers: int)
         return count * STEPS / (time.perf_counter() - began)
 
     await run(max(callers, _LEAST_WARM_UP))
-    return await run(_WORKFLOWS)
+    warmed_up()
+    return await run(WORKFLOWS)
 
 
-async def main(url: str, callers: str, step_seconds: str, concurrency: str | None = None) -> None:
+async def measure(
+    url: str, callers: int, step_seconds: float, concurrency: int = 0, warmed_up: Callable[[], object] = bool
+) -> float:
     from wfcore_adapters import Engine, flow
 
-    add_one = flow.step(adding_one(float(step_seconds)))
+    add_one = flow.step(adding_one(step_seconds))
 
+    # The steps are written out, so that no loop is timed with them.
     @flow.workflow
     async def count(number: int) -> int:
         number = await add_one(number)
@@ -61,14 +67,15 @@ async def main(url: str, callers: str, step_seconds: str, concurrency: str | Non
         number = await add_one(number)
         return await add_one(number)
 
-    engine = Engine(url, workflows=count, **({"concurrency": int(concurrency)} if concurrency else {}))
+    engine = Engine(url, workflows=count, **({"concurrency": concurrency} if concurrency else {}))
 
     async def call(number: int) -> object:
         return await engine.aio.result(await engine.aio.start(count(number)))
 
     async with engine.aio.lifespan():
-        print(await steps_a_second(call, int(callers)))
+        return await steps_a_second(call, callers, warmed_up)
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    url, count, seconds, *slots = sys.argv[1:]
+    print(asyncio.run(measure(url, int(count), float(seconds), *map(int, slots))))

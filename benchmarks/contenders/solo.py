@@ -3,6 +3,7 @@
 import multiprocessing
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,7 +16,7 @@ from wfcore_adapters import Engine, flow
 
 _ONE_STEP = workflow('<task type="call" id="first" handler="note"/>')
 _WARM_UP = 64
-_STARTS = 3200
+_CALLS = 3200
 _WORKFLOWS = 1500
 _PATIENCE_SECONDS = 60
 # They leave the worker idle, and are spread evenly over the quarter second in which it polls.
@@ -98,24 +99,32 @@ def steps(url: str, kind: str) -> float:
         return run(_WORKFLOWS)
 
 
+def _calls_a_second(call: Callable[[int], object], threads: int) -> float:
+    def run(numbers: range) -> float:
+        began = time.perf_counter()
+        list(pool.map(lambda first: list(map(call, numbers[first::threads])), range(threads)))
+        return len(numbers) / (time.perf_counter() - began)
+
+    with ThreadPoolExecutor(threads) as pool:
+        run(range(_WARM_UP))
+        return run(range(_WARM_UP, _WARM_UP + _CALLS))
+
+
 def starts(url: str, threads: str) -> float:
     """Starts a second, with no worker."""
-    with Engine(url, workflows=trivial) as engine, ThreadPoolExecutor(int(threads)) as pool:
-
-        def start_each(numbers: range) -> None:
-            for number in numbers:
-                engine.start(trivial(number))
-
-        def run(count: int) -> float:
-            shares = [range(first, count, int(threads)) for first in range(int(threads))]
-            began = time.perf_counter()
-            list(pool.map(start_each, shares))
-            return count / (time.perf_counter() - began)
-
-        run(_WARM_UP)
-        rate = run(_STARTS)
+    with Engine(url, workflows=trivial) as engine:
+        rate = _calls_a_second(lambda number: engine.start(trivial(number)), int(threads))
         stored = sum(engine.overview().counts["trivial"].values())
-        require(stored == _WARM_UP + _STARTS, "not every start made one instance")
+        require(stored == _WARM_UP + _CALLS, "not every start made one instance")
+        return rate
+
+
+def signals(url: str, threads: str) -> float:
+    """Signals a second, each with an id, and each ending its instance."""
+    with Engine(url, workflows=workflow('<task type="wait" id="hold" signal="go"/>')) as engine:
+        ids = engine.start_many("bench", [{}] * (_WARM_UP + _CALLS))
+        rate = _calls_a_second(lambda number: engine.signal(ids[number], "go", id=str(number)), int(threads))
+        require(engine.overview().counts["bench"].get("completed") == len(ids), "not every signal arrived")
         return rate
 
 
@@ -148,4 +157,5 @@ def first_step(url: str) -> float:
 
 
 if __name__ == "__main__":
-    print({"steps": steps, "starts": starts, "first_step": first_step}[sys.argv[1]](*sys.argv[2:]))
+    works = {"steps": steps, "starts": starts, "signals": signals, "first_step": first_step}
+    print(works[sys.argv[1]](*sys.argv[2:]))
