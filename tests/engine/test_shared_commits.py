@@ -306,3 +306,21 @@ def test_a_commit_of_commands_that_fails(make, fault, in_doubt):
     outcomes = Crowd(engine, fault).of(signals(engine, *ids))
     assert ["may or may not" in str(each) for each in outcomes] == [in_doubt] * 3
     assert [list(engine.instance(each).tasks) for each in ids] == [["again"]] * 3
+
+
+@on_sqlite
+def test_those_behind_a_refusal_do_not_wait_for_a_commit_that_is_stuck_in_the_log(make, monkeypatch, caplog):
+    monkeypatch.setattr(lobby, "_PATIENCE_SECONDS", 1)
+    engine = make(NUMBER, WAIT)
+    first, last = (start() for start in starts(engine, 0, 1))
+    crowd, waiting = Crowd(engine), engine._runtime.commands.get().waiting
+    caplog.set_level(logging.INFO, "wfcore")
+    with ThreadPoolExecutor(3) as threads, caplog.handler.lock:
+        threads.submit(engine.cancel, first)
+        until(lambda: len(waiting) == 1)
+        refused = threads.submit(engine.signal, "nobody", "go")
+        until(lambda: len(waiting) == 2)
+        threads.submit(lambda: until(lambda: len(waiting) == 3) or crowd._open.set())
+        engine.signal(last, "go")
+    assert type(refused.exception()) is NotFound
+    assert [engine.instance(each).status for each in (first, last)] == ["cancelled", "completed"]

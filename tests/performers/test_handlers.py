@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, Literal, NewType, TypedDict
+from typing import Annotated, Any, Generic, Literal, NewType, TypedDict, TypeVar
 from uuid import UUID
 
 import attrs
@@ -191,6 +191,23 @@ def test_a_record_shares_nothing_with_what_it_was_made_from(box):
     _, [received] = receive(box, value)
     (received["a"] if isinstance(received, dict) else received.a)[0].append(2)
     assert value == {"a": [[1]]}
+
+
+Item = TypeVar("Item")
+
+
+@dataclasses.dataclass
+class Nest(Generic[Item]):
+    inner: "Nest[list[Item]] | None" = None
+
+
+def test_classes_that_name_each_other_without_end_are_converted():
+    names = [f"Knot{number}" for number in range(12)]
+    for name in names:
+        fields = [(other.lower(), f"{other} | None", None) for other in names]
+        globals()[name] = dataclasses.make_dataclass(name, fields, namespace={"__module__": __name__})
+    assert receive(globals()["Knot0"], {"knot1": {}})[1][0].knot1 == globals()["Knot1"]()
+    assert receive(Nest[int], {"inner": {}})[1] == [Nest(Nest())]
 
 
 def test_every_shape_of_callable_is_inspected():

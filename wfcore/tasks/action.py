@@ -51,6 +51,7 @@ class ActionTask(DoubtingTask, Generic[R]):
     live_status = TaskStatus.EXECUTING
     output_types: ClassVar[Mapping[str, Type]] = {}
     """By their suffixes."""
+    may_lend_request: ClassVar[bool] = False
 
     timeout: timedelta = reads(_timeout)
     expect: Expression | None = reads(Reader.child_expression, "expect", "test")
@@ -160,7 +161,7 @@ class ActionTask(DoubtingTask, Generic[R]):
         queue = (self._guarded(run, frame) or self).queue if self.is_check else self.queue
         queue_key = frame.attempts.queue_key if queue and frame.attempts else None
 
-        lent = run.lends_params and self.type == "call"
+        lent = run.lends_params and self.may_lend_request
 
         def render(now: datetime) -> R:
             """A request that is sent again as it was is not rendered, and so keeps its queue's key."""

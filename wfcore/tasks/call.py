@@ -46,6 +46,7 @@ class CallTask(ActionTask[Variables]):
     type = "call"
     shape = ACTION.extended("handler transactional?=true|false", param=("*", NAMED_TEXT))
     output_suffixes = ("result",)
+    may_lend_request = True
 
     handler: str = reads(Reader.uses_handler, "handler")
     params: Named = reads(Reader.params)

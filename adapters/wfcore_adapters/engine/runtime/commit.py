@@ -46,6 +46,7 @@ class Commit:
     tracebacks: tuple[tuple[str, str, str], ...] = ()
     """To log once it has committed: the instance, the task and the masked text."""
     on_commit: Callable[[], None] | None = None
+    has_deployed = False
 
     def __init__(self, shared: Shared, repo: Repository) -> None:
         self.shared = shared
@@ -209,16 +210,16 @@ class Commit:
         """Writes everything since the last flush, and lets go of the instances."""
         revisions: list[Revision] = []
         for live in self.opened.values():
-            row, state, stored, wake_at = live.row, live.state, live.stored, live.state.planned
-            head = row.head
+            row, stored, head = live.row, live.stored, live.row.head
             texts: dict[str, str] = {}
-            if stored is None or state is not stored.state:
-                try:
+            try:
+                wake_at = (state := live.state).planned
+                if stored is None or state is not stored.state:
                     head, texts, stored = split(state, stored)
-                except Exception as error:
-                    raise Unprocessable.of(row.id, error) from error
-            elif not live.history and wake_at == row.wake_at:
-                continue
+                elif not live.history and wake_at == row.wake_at:
+                    continue
+            except Exception as error:
+                raise Unprocessable.of(row.id, error) from error
             revisions.append((row, state, wake_at, head, texts, live.history))
             self.written.append((row.revision + 1, head, stored))
             if live.history:

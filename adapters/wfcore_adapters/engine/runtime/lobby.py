@@ -7,9 +7,10 @@ worker, while one offers its rounds. Otherwise it is the first caller, and then 
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
+
+from attrs import define
 
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.failures import StoreFailed
@@ -29,32 +30,38 @@ _PATIENCE_SECONDS = 5
 _INTERRUPTED = StoreFailure("The thread that made the commit was interrupted.", in_doubt=True)
 
 
-class _Caller(NamedTuple):
+@define(eq=False)
+class _Caller:
     work: Work[object]
     tell: Tell
+    alone: bool = False  # It may have spoiled a commit for others.
 
 
 class _Spoiled(Exception):
-    """The commit must be undone for one caller's sake. Without a `position`, only making each alone shows whose."""
-
-    def __init__(self, position: int | None) -> None:
-        self.position = position
+    """The commit must be undone for the sake of one of several callers."""
 
 
 class Party:
-    """The callers of one transaction. Their work raises the `harmless` errors only before it changes anything."""
+    """The callers of one transaction."""
 
-    def __init__(self, waiting: deque[_Caller], harmless: tuple[type[Exception], ...]) -> None:
+    def __init__(self, lobby: "Lobby") -> None:
         self.callers: list[_Caller] = []
         self.outcomes: list[object] = []
         self.is_told = False
-        self._waiting = waiting
-        self._harmless = harmless
+        self._lobby = lobby
 
     def take_all(self) -> None:
-        with suppress(IndexError):  # Another thread may be taking them too.
-            while self._waiting and len(self.callers) < _MOST_AT_ONCE:
-                self.callers.append(self._waiting.popleft())
+        waiting, callers = self._lobby.waiting, self.callers
+        with self._lobby.lock:
+            while waiting and len(callers) < _MOST_AT_ONCE:
+                if callers and (callers[0].alone or waiting[0].alone):
+                    break
+                callers.append(waiting.popleft())
+
+    def go_back(self) -> None:
+        """After a rollback. There, each can still give up waiting."""
+        with self._lobby.lock:
+            self._lobby.waiting.extendleft(reversed(self.callers))
 
     def work(self, commit: Commit) -> None:
         self.take_all()
@@ -62,7 +69,7 @@ class Party:
         for caller in self.callers:
             try:
                 self.outcomes.append(caller.work(commit))
-            except self._harmless as refusal:
+            except self._lobby.harmless as refusal:
                 self.outcomes.append(refusal)
 
     def _committed(self) -> None:
@@ -82,10 +89,11 @@ class Party:
 
 class Lobby:
     def __init__(self, command: Callable[[Work[Any]], Any], *harmless: type[Exception]) -> None:
+        """Its callers' work raises the `harmless` errors only before it changes anything."""
         self.waiting: deque[_Caller] = deque()
         self.harmless = harmless
         self._command = command
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         self._leader: threading.Thread | None = None
         self._worker: threading.Thread | None = None
         self._ring: Callable[[], None] | None = None
@@ -99,11 +107,11 @@ class Lobby:
         told: SimpleQueue[T | Exception] = SimpleQueue()
         caller = _Caller(work, told.put)
         try:
-            with self._lock:
+            with self.lock:
                 self._enter(caller)
                 self._leader = self._leader or (None if self._ring else me)
             if self._leader is me:
-                self._commit(self.waiting)
+                self._commit()
         finally:
             self._step_down(me)
         try:
@@ -117,15 +125,14 @@ class Lobby:
         return outcome
 
     def _leaves(self, caller: _Caller) -> bool:
-        try:
-            self.waiting.remove(caller)
-        except ValueError:
-            return False
-        return True
+        with self.lock:
+            if is_there := caller in self.waiting:
+                self.waiting.remove(caller)
+        return is_there
 
     def submit(self, work: Work[object], tell: Tell) -> None:
         """For a caller who must not block."""
-        with self._lock:
+        with self.lock:
             self._enter(_Caller(work, tell))
         self._step_down(None)
 
@@ -140,7 +147,7 @@ class Lobby:
         """If that is who leads, a thread takes over those who still wait."""
         if self._leader is not leader:
             return
-        with self._lock:
+        with self.lock:
             if self._leader is not leader:
                 return
             is_needed = self.waiting and not self._ring
@@ -157,46 +164,29 @@ class Lobby:
     def _lead(self) -> None:
         try:
             while self.waiting and not self._ring:
-                self._commit(self.waiting)
+                self._commit()
         finally:
             self._step_down(threading.current_thread())
 
-    def _commit(self, waiting: deque[_Caller]) -> None:
-        pending = [waiting]
-        while pending:
-            party = Party(pending.pop(), self.harmless)
-            try:
-                self._commit_together(party)
-            except _Spoiled as spoiled:
-                callers, at = party.callers, spoiled.position
-                parts = (
-                    [[each] for each in callers]
-                    if at is None
-                    else [callers[:at], callers[at : at + 1], callers[at + 1 :]]
-                )
-                pending += [deque(part) for part in reversed(parts) if part]
-            except BaseException as error:
-                for rest in pending:
-                    party = Party(rest, ())
-                    party.take_all()
-                    party.failed(error)
-                raise
+    def _commit(self) -> None:
+        party = Party(self)
 
-    def _commit_together(self, party: Party) -> None:
         def work(commit: Commit) -> None:
             try:
                 party.work(commit)
                 commit.flush()
             except Exception:
                 if len(party.callers) > 1:
-                    done = len(party.outcomes)
-                    raise _Spoiled(done if done < len(party.callers) else None) from None
+                    raise _Spoiled from None
                 raise
 
         try:
             self._command(work)
         except _Spoiled:
-            raise
+            # If it broke only when all was written, making each alone shows whose fault that is.
+            for caller in party.callers[len(party.outcomes) :][:1] or party.callers:
+                caller.alone = True
+            party.go_back()
         except BaseException as error:
             if party.is_told:
                 raise
@@ -217,16 +207,17 @@ class Lobby:
     def offer_rounds(self, ring: Callable[[], None]) -> None:
         """Until it withdraws the offer, this thread answers `ring` with a round that has a `Party`."""
         if self._worker is None:
-            with self._lock:
+            with self.lock:
                 if self._worker is None:
                     self._worker, self._ring = threading.current_thread(), ring
 
     def withdraw_offer(self) -> None:
         if self._worker is threading.current_thread():
-            with self._lock:
+            with self.lock:
                 self._worker = self._ring = None
             self._step_down(None)
 
     def commit_apart(self, party: Party) -> None:
         """For those whose round has certainly not committed."""
-        self._commit(deque(party.callers))
+        party.go_back()
+        self._commit()

@@ -22,10 +22,10 @@ def definition_to_start(commit: Commit, workflow: str) -> Definition:
     catalog = commit.shared.catalog
     definition = catalog.own_or_newest(commit.repo, workflow)
     if not 0 <= commit.time - catalog.confirmed_at.get(workflow, -math.inf) < _CONFIRMED_FOR:
-        was_there = not deploy_own(commit, workflow)  # What is deployed only now may yet be rolled back.
+        commit.has_deployed |= deploy_own(commit, workflow)  # That may yet be rolled back.
         if commit.repo.newest_version(workflow) is None:
             raise Refused(f"the workflow {workflow!r} is retired; deploy it to start it again")
-        if commit.shared.registered and was_there:
+        if commit.shared.registered and not commit.has_deployed:
             catalog.confirmed_at[workflow] = commit.time
     return definition
 

@@ -146,7 +146,7 @@ class Coordinator:
 
     def _commit(self, slots: int, do_due_work: bool, *, shared: bool = True) -> _Round:
         attempted: list[_Round] = []
-        callers = Party(self.lobby.waiting, self.lobby.harmless) if self.lobby and shared else None
+        callers = Party(self.lobby) if self.lobby and shared else None
         try:
             self._runtime.attempt(
                 lambda commit: attempted.append(self._work(commit, slots, do_due_work, callers))

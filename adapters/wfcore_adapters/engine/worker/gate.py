@@ -21,7 +21,7 @@ _TRUSTED_SECONDS = 0.02
 def is_known_unwanted(runtime: Runtime, job: ClaimedJob) -> bool:
     """Whether this process itself has withdrawn the action, or timed it out, since the claim."""
     row, cached = job.instance, runtime.cache.get().get(job.key[0])
-    if row is None or cached is None or cached.revision <= row.revision + 1:  # The claim wrote that one.
+    if row is None or cached is None or cached.revision <= row.revision:
         return False
     return not is_wanted(cached.stored.state, job.key[1])
 

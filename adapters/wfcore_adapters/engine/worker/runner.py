@@ -144,7 +144,8 @@ class Runner:
         """It reports at once: a callback would wait its turn behind handlers that block the loop."""
         if self._admit(job):
             self._report(JobReport(job, await self._performers.perform_async(job)))
-        self._tasks.pop(job).remove_done_callback(ended)  # That spares the loop a turn for each.
+        if task := self._tasks.pop(job, None):  # An eager task may end before it is listed.
+            task.remove_done_callback(ended)  # That spares the loop a turn for each.
 
     def _cancel_task(self, job: ClaimedJob) -> None:
         if task := self._tasks.get(job):

@@ -24,6 +24,7 @@ from wfcore_adapters.performers.handlers.scalars import SCALARS, choice, is_choi
 _Hook: TypeAlias = Callable[[Value, Any], Any]
 
 _PROBLEMS_SHOWN = 5
+_MOST_TYPES = 60
 
 
 def structure(value: Value, annotation: Any, name: str) -> object:
@@ -37,21 +38,30 @@ def structure(value: Value, annotation: Any, name: str) -> object:
 
 
 @lru_cache(maxsize=1024)
-def _is_built_anew(annotation: Any, within: tuple[Any, ...] = ()) -> bool:
+def _is_built_anew(annotation: Any) -> bool:
     """Whether it is typed down to its scalars, so that converting to it is a copy already."""
-    if annotation in SCALARS or annotation in within or is_choice(annotation):
-        return True
-    members = [each for each in get_args(annotation) if each is not ...]
-    if hints.is_record(annotation) and not (
-        is_typeddict(origin_of(annotation)) or hints.is_pydantic(annotation)
-    ):
-        fields = hints.fields_of(annotation).values()
-        members = [Any if each.has_converter else each.annotation for each in fields]
-    elif not (hints.is_union(annotation) or origin_of(annotation) in (*COLLECTIONS, *MAPPINGS)):
-        return False
-    return bool(members) and all(
-        _is_built_anew(hints.without_notes(each), (*within, annotation)) for each in members
-    )
+    found = [annotation]
+    for each in found:
+        members = _members_within(each)
+        # A generic class can name ever further forms of itself.
+        if members is None or len(found) > _MOST_TYPES:
+            return False
+        found += [member for member in map(hints.without_notes, members) if member not in found]
+    return True
+
+
+def _members_within(annotation: Any) -> list[Any] | None:
+    """None if a value may pass through it as it is."""
+    origin = origin_of(annotation)
+    if origin in (*SCALARS,) or is_choice(annotation):
+        return []
+    if hints.is_record(annotation) and not (is_typeddict(origin) or hints.is_pydantic(annotation)):
+        return [
+            Any if each.has_converter else each.annotation for each in hints.fields_of(annotation).values()
+        ]
+    if hints.is_union(annotation) or origin in (*COLLECTIONS, *MAPPINGS):
+        return [each for each in get_args(annotation) if each is not ...] or None
+    return None
 
 
 def can_build(annotation: Any) -> bool:
