@@ -61,7 +61,7 @@ class Worker:
         self.runner = Runner(performers, self._gate, self._inbox.put)
         self._jobs = Timeouts(self._gate)
         self._look_at = self._renew_at = self._record_at = 0.0
-        self._heeds_at = 0.0
+        self._heeds_at = 0.0  # With a backlog, when word of new work next leads to a look.
         self._seen_at = 0.0  # When the coordinator's time was read.
         self._changed_since_look = False
         self._locked_pause = 0.0  # Between tries at instances and queues that someone else has locked.
@@ -71,7 +71,7 @@ class Worker:
         self._holding_back = False  # From due work, as of the last look.
         self._begun = 0
         self._failing_since: float | None = None
-        self._rush: ExitStack | None = None  # From a round with several outcomes until a wait brings nothing.
+        self._busy: ExitStack | None = None  # From a round with several outcomes until a wait brings nothing.
 
     def run(self, stop: threading.Event | None, *, forever: bool, max_steps: float = math.inf) -> int:
         """Returns the number of actions begun. It always awaits those, or their timeouts."""
@@ -112,9 +112,8 @@ class Worker:
                     wait = self._until_next_duty(draining)
                 self._failing_since = None
                 # Where there can be other writers, callers gain by it only while rounds follow each other anyway.
-                if self._share_rounds(
-                    forever and connected and (self._runtime.has_one_writer or bool(self._rush))
-                ):
+                pays = self._runtime.has_one_writer or self._busy is not None
+                if self._share_rounds(forever and connected and pays):
                     wait = 0
             except StoreFailed as error:
                 self._share_rounds(False)
@@ -135,7 +134,7 @@ class Worker:
         while items:
             if not (report := items.popleft()):
                 if report is None:
-                    is_behind = self._rush and self._coordinator.claims.lanes
+                    is_behind = self._busy and self._coordinator.claims.lanes
                     self._look_at = min(self._look_at, self._heeds_at if is_behind else 0)
                 continue
             if report.job.is_recorded:  # What follows it waits in the store.
@@ -156,9 +155,9 @@ class Worker:
                 self._record_at = 0
 
     def _calm_down(self) -> None:
-        if self._rush:
-            self._rush.close()
-            self._rush = None
+        if self._busy:
+            self._busy.close()
+            self._busy = None
 
     def _count_out(self, report: JobReport) -> None:
         if isinstance(report.outcome, GivenBack) and not isinstance(report.job.work, Notice):
@@ -218,9 +217,9 @@ class Worker:
 
     def _round(self, slots: int, draining: bool) -> None:
         coordinator = self._coordinator
-        if len(coordinator.reports) > 1 and not self._rush:
-            self._rush = ExitStack()
-            self._rush.enter_context(RARE_COLLECTIONS.get())
+        if len(coordinator.reports) > 1 and not self._busy:
+            self._busy = ExitStack()
+            self._busy.enter_context(RARE_COLLECTIONS.get())
         claimed = coordinator.round(slots, do_due_work=not (draining or self._holding_back))
         now = monotonic()
         self._saw_the_time(now)
