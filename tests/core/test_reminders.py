@@ -5,7 +5,7 @@ import pytest
 import wfcore
 from support.xml_tasks import call, for_each, set_var, tag, task, try_catch, wait, workflow
 from wfcore.graph import mermaid
-from wfcore.testing import Simulation, fails
+from wfcore.testing import Simulation, fails, succeeds
 
 REMIND = call("remind")
 
@@ -161,3 +161,13 @@ def test_the_checker_knows_that_it_may_not_have_run():
 def test_the_diagram_shows_it_beside_its_task():
     chart = mermaid(wfcore.parse(workflow(payment(after(every="1d", max=3)))).unwrap())
     assert 'n1 -.->|"after 4h, every 1d, 3 times"| n2' in chart
+
+
+def test_a_timers_timeout_sends_a_reminders_action_to_review_and_retries_only_the_work():
+    timer = tag("timer", timeout=60, retry_after=10, unknown="repeat")
+    flow = workflow(timer, payment(after(for_=0)))
+    run = Simulation(flow, timer=True, reload=True).script("remind", succeeds(after=3600)).advance(75)
+    assert [(entry.task, entry.code, entry.unknown) for entry in run.reviews] == [
+        ("remind", "timer_timeout", True)
+    ]
+    assert run.tasks == {"payment": "waiting", "remind": "error"}

@@ -139,3 +139,24 @@ def test_a_wake_during_a_postponement_leaves_one_attempt_out():
     woken = wfcore.step(definition, asked.state, now, events)
     assert [type(effect) for effect in woken.effects] == [wfcore.StartWorkflow]
     assert wfcore.step(definition, woken.state, now + timedelta(seconds=11)).effects == ()
+
+
+def test_a_lost_start_that_reports_its_child_after_all_leaves_the_review_queue(make, clock):
+    unsafe = task("start", "kid", workflow="child", wait=True, idempotent=False)
+    engine = make(workflows=[parent(unsafe), CHILD])
+    started = engine.start("parent")
+    slow = Coordinator(engine._runtime, engine._performers.accepts, 1_000_000, "worker")
+    slow.survey()
+    [job] = slow.round(1)
+    outcome = engine._performers.perform(job)
+    clock.advance(10)
+    judge = Coordinator(engine._runtime, lambda call: False, 1_000_000, "worker")
+    judge.survey()
+    judge.round(0)
+    assert [entry.code for entry in engine.reviews.list()] == ["worker_lost"]
+    slow.reports.append(JobReport(job, outcome))
+    slow.round(0)
+    assert (engine.reviews.list(), engine.instance(started).tasks) == ([], {"kid": "waiting"})
+    engine.signal(children(engine)[0].id, "go")
+    engine.run_due()
+    assert engine.instance(started).status == "completed"

@@ -22,6 +22,8 @@ from wfcore_adapters.testing import SimulatedEngine
 
 NAMES = {**vars(business), "math": math, "replace": replace, "ROUND_HALF_UP": ROUND_HALF_UP}
 
+AT_A_LIMIT = "a value passes the limit of its size"
+
 
 class Caught(Exception):
     def __init__(self, message="", code=None):
@@ -125,6 +127,8 @@ def through_the_engine(engine, workflow, seed):
             return f"failed with {error.code}: {error.reason}"
         except NeedsReview as stop:
             [entry] = [each for each in map(engine.reviews.get, stop.entries) if not each.left_behind]
+            if "too large: the limit is" in entry.error:
+                return AT_A_LIMIT
             if "said no" not in entry.error:
                 return "an expression waits for review" if entry.code == "expression" else entry.error
             business.world.calls.append("released")
@@ -144,6 +148,9 @@ def compare(seed):
         ending = as_plain_python(source, seed)
         business.world = found = business.World(seed, failing)
         found_ending = through_the_engine(engine, workflow, seed)
+        if found_ending == AT_A_LIMIT:  # Python has none, and goes on.
+            del expected.calls[len(found.calls) :]
+            ending = AT_A_LIMIT
         assert (found.calls, found_ending) == (expected.calls, ending), (
             f"seed {seed}:\n{without_marks(source)}"
         )
@@ -156,6 +163,13 @@ def test_calls_and_results_are_those_of_plain_python(first):
     endings = Counter(compare(seed)[0] for seed in range(first, first + 50))
     assert endings["a result"] > 25
     assert endings["refused"] < 3
+
+
+def test_an_empty_code_that_is_only_known_at_run_time_is_the_name_of_the_class():
+    source = "def sample(code: str) -> None:\n    raise flow.Fail('no', code)\n"
+    engine = SimulatedEngine(workflow := workflow_of(source))
+    endings = [through_the_engine(engine, lambda *_, code=code: workflow(code), 0) for code in ("", "own")]
+    assert endings == ["failed with Fail: no", "failed with own: no"]
 
 
 if __name__ == "__main__":

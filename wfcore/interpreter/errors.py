@@ -124,7 +124,8 @@ def run_again(run: Run, frame: Frame) -> None:
 
 
 def _timer_may_repeat(run: Run, frame: Frame) -> bool:
-    if any(task_at(run, holder).holds_items for holder in run.ancestors(frame)):
+    holders = (task_at(run, holder) for holder in run.ancestors(frame))
+    if any(holder.holds_items or holder.is_aside for holder in holders):
         return False
     return may_retry(run, frame, by=run.peek(ROOT))
 

@@ -123,8 +123,9 @@ def throw(body: FunctionBody, node: ast.Raise) -> None:
         named = constants.term_of(body, call, code or kind.__name__)
     else:
         is_given = Term(f"{terms['code'].within(Level.SUM)} != null", shapes.BOOL, Level.COMPARISON)
-        named = operators.either(
-            is_given, texts.text_of(body, call, terms["code"]), constants.term_of(body, call, usual)
-        )
+        written = texts.text_of(body, call, terms["code"])
+        has_text = Term(f"{written.within(Level.SUM)} != ''", shapes.BOOL, Level.COMPARISON)
+        written = operators.either(has_text, written, constants.term_of(body, call, kind.__name__))
+        named = operators.either(is_given, written, constants.term_of(body, call, usual))
     error = records.object_of({"message": message or Term("''", shapes.TEXT), "code": named}, shapes.ANY)
     body.task(node, "fail", f"raise_{code}" if is_word else "raise", error=error.code, final="true")

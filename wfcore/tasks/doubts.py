@@ -115,8 +115,9 @@ class DoubtingTask(TaskType):
         frame.attempts = evolve(attempts.without_doubt(), lost=None)
         run.log(Kind.LATE_RESULT, frame, "Its result has come after all")
         self.on_outcome(run, frame, outcome)
-        # A retry has taken the refusal.
-        if frame.due is not None and frame.attempts and frame.attempts.entry:
+        # A retry has taken the refusal, or a child runs on. Either leaves a reviewer nothing to do.
+        goes_on = run.find(frame.id) and frame.phase in (Phase.RETRYING, Phase.RUNNING)
+        if goes_on and frame.attempts and frame.attempts.entry:
             run.effects.append(UpdateReviewEntry(frame.attempts.entry, "withdrawn"))
             frame.attempts = evolve(frame.attempts, entry=None)
         return ACCEPTED
