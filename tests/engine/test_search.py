@@ -6,6 +6,7 @@ import pytest
 
 from support.engines import WAIT
 from wfcore_adapters import InvalidInput
+from wfcore_adapters.engine.calls import instances
 from wfcore_adapters.engine.repository.base import Rows
 
 REFS = [
@@ -69,3 +70,21 @@ def test_a_search_reads_few_rows_even_among_refs_of_no_kind(make, monkeypatch):
     monkeypatch.setattr(Rows, "find", counting)
     assert found(engine, "#37") == ["order:37"]
     assert len(read) < 130
+
+
+@pytest.mark.parametrize("db_url", ["postgres"], indirect=True)
+@pytest.mark.parametrize("limit", [1, 2, 3])
+def test_a_page_is_full_though_an_instance_moves_on_while_it_is_read(make, monkeypatch, limit):
+    engine = make(WAIT)
+    *staying, moving = engine.start_many("w", [{}] * 4)
+    moments = instances._moments
+
+    def overtaken(commit, rows):
+        monkeypatch.undo()
+        engine.signal(moving, "go")
+        return moments(commit, rows)
+
+    monkeypatch.setattr(instances, "_moments", overtaken)
+    page = engine.instances(status="active", limit=limit)
+    assert [each.id for each in page] == staying[::-1][:limit]
+    assert (page.next is None) == (limit == 3)

@@ -196,18 +196,23 @@ class InstanceLookups(Calls[Connection]):
             same = same and (parent is None or _parent_in(_origin(row)) == parent)
             return same and (not marks or marks.items() <= _origin(row).labels.items())
 
-        def find(commit: Commit) -> Page[Instance]:
+        def find(most: int | None, after: str | None, commit: Commit) -> Page[Instance]:
             rows = list(
                 islice(filter(fits, commit.repo.search(wanted, marks, most, after, search, parent)), most)
             )
-            moments = (each for each in _moments(commit, rows[:limit]) if fits(each.row))
+            moments = (each for each in _moments(commit, rows[: most and most - 1]) if fits(each.row))
             shown = [
                 Instance(each.row, partial(self._details, each), _may_cancel(commit, each.row))
                 for each in moments
             ]
             return Page(shown, rows[-2].id if len(rows) == most else None)
 
-        return self._runtime.read(find, connection)
+        page = self._runtime.read(partial(find, most, after), connection)
+        # One that moved while it was read may no longer fit, and an empty page would pass for "there is none".
+        while most and page.next and len(page) < most - 1:
+            rest = self._runtime.read(partial(find, most - len(page), page.next), connection)
+            page = Page([*page, *rest], rest.next)
+        return page
 
     def running(self, *, limit: int | None = 100) -> list[Instance]:
         """Those that have an action with a worker, oldest first."""
