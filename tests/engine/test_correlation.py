@@ -1,6 +1,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from functools import partial
 
 import pytest
@@ -11,6 +12,7 @@ from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.stores.port import Lock
 from wfcore_adapters.stores.tables import INSTANCES, LISTENERS, MESSAGES
 from wfcore_adapters.testing import SimulatedEngine
+from workers.harness import until
 
 on_postgres = pytest.mark.parametrize("db_url", ["postgres"], indirect=True)
 
@@ -26,6 +28,10 @@ def beside(*tasks, join="all"):
 
 def got(engine, *ids, task="a"):
     return [engine.instance(each).context.get(f"{task}_payload") for each in ids]
+
+
+def lock_messages(engine, host):
+    engine.store.transact(lambda tx: tx.find(MESSAGES, lock=Lock.WAIT), connection=host).unwrap()
 
 
 def test_each_message_wakes_the_oldest_wait_whichever_came_first(make):
@@ -295,13 +301,76 @@ def test_a_timeout_waits_for_a_message_that_another_transaction_has_locked(make,
     instance = engine.start("w", {"k": 7})
     engine.publish("paid", 7, 1, id="x")
     clock.advance(6)
-    engine.store.transact(lambda tx: tx.find(MESSAGES, lock=Lock.WAIT), connection=host).unwrap()
+    lock_messages(engine, host)
     engine.publish("paid", 7, 2, id="x")
     engine.run_due()
     assert engine.instance(instance).tasks == {"a": "waiting"}
     host.rollback()
     engine.run_due()
     assert got(engine, instance) == [1]
+
+
+@on_postgres
+@pytest.mark.parametrize("command", ["signal", "hold", "review"])
+def test_a_command_waits_for_a_locked_message_before_it_fires_the_timeout(make, host, clock, command):
+    other = '<task type="wait" id="b" signal="go"/>'
+    engine = make(beside(wait('timeout="5"') + call("next"), other, '<task type="fail" id="c"/>'))
+    instance = engine.start("w", {"k": 7})
+    [entry] = engine.reviews.list()
+    engine.publish("paid", 7, 1)
+    clock.advance(6)
+    lock_messages(engine, host)
+    commands = {
+        "signal": partial(engine.signal, instance, "go"),
+        "hold": engine.hold,
+        "review": partial(engine.reviews.confirm, entry.id, actor="user:1"),
+    }
+    with ThreadPoolExecutor(1) as thread:
+        done = thread.submit(commands[command])
+        until(lambda: done.done() or host.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall())
+        host.rollback()
+        done.result(PATIENCE)
+    assert got(engine, instance) == [1]
+
+
+@on_postgres
+def test_an_outcome_is_put_off_while_a_message_that_was_in_time_is_locked(make, host, clock, monkeypatch):
+    def work():
+        engine.publish("paid", 7, 1)
+        lock_messages(engine, host)
+        clock.advance(6)
+
+    def freed_once_passed_over(repo, messages, lock):
+        assert lock is Lock.SKIP or not host.info.transaction_status, "a worker waits for the host"
+        found = lock_untaken(repo, messages, lock)
+        if messages and not found and clock() > deadline:
+            host.rollback()
+        return found
+
+    engine = make(beside(wait('timeout="5"'), call("b")), work=work)
+    instance, lock_untaken = engine.start("w", {"k": 7}), Repository.lock_untaken
+    deadline = clock() + timedelta(seconds=5)
+    monkeypatch.setattr(Repository, "lock_untaken", freed_once_passed_over)
+    engine.run_due()
+    assert (engine.instance(instance).status, got(engine, instance)) == ("completed", [1])
+
+
+@on_postgres
+def test_a_command_gets_the_next_message_if_another_wait_has_just_taken_the_first(make, clock, monkeypatch):
+    def overtaken(repo, messages, lock):
+        monkeypatch.undo()
+        engine.store.transact(lambda tx: Repository(tx).take_message(first)).unwrap()
+        return repo.lock_untaken(messages, lock)
+
+    engine = make(beside(wait('timeout="5"'), '<task type="wait" id="b" signal="go"/>'))
+    instance = engine.start("w", {"k": 7})
+    engine.publish("paid", 7, 1)
+    [first] = rows(engine, MESSAGES)
+    engine.publish("paid", 7, 2)
+    clock.advance(6)
+    monkeypatch.setattr(Repository, "lock_untaken", overtaken)
+    engine.signal(instance, "go")
+    assert got(engine, instance) == [2]
 
 
 @on_postgres

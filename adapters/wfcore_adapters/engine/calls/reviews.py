@@ -16,6 +16,7 @@ from wfcore_adapters.engine.calls.review_lists import ReviewLists, entry_of, kno
 from wfcore_adapters.engine.runtime.commit import Commit
 from wfcore_adapters.engine.runtime.starting import checked_name, newest_definition
 from wfcore_adapters.errors import Incomplete, InvalidInput, NotFound
+from wfcore_adapters.stores.port import Lock
 
 _RELEASES_PER_COMMIT = 200
 _FREE_TEXTS = ("note", "where", "state", "target_id", "next_step", "record_version")
@@ -242,7 +243,7 @@ def _checked(command: commands.Command, newest: bool) -> commands.Command:
 
 def _carry_out(commit: Commit, entry_id: str, command: commands.Command, newest: bool) -> ReviewEntry:
     live = owner_of(commit, entry_id, "review entry")
-    commit.deliver_in_time(live)
+    commit.deliver_in_time(live, Lock.WAIT)
     entry = entry_of(commit, entry_id)
     hide = commit.shared.secrets.hide
     texts: dict[str, Any] = {name: hide(live.definition, text) for name, text in _texts_of(command).items()}

@@ -124,10 +124,10 @@ class MessageQueries(Queries):
             iter(self._in(LISTENERS).find(Is("instance_id", "=", instance_id), Is("id", "=", wait_id))), None
         )
 
-    def lock_untaken(self, messages: Sequence[StoredMessage | MessageRow]) -> list[MessageRow]:
-        """Those that are free, and still there to be taken."""
+    def lock_untaken(self, messages: Sequence[StoredMessage | MessageRow], lock: Lock) -> list[MessageRow]:
+        """Those that are still there to be taken and, under `Lock.SKIP`, free."""
         positions = {each.position for each in messages}
-        rows = self._tx.get(MESSAGES, [each.id for each in messages], Lock.SKIP)
+        rows = self._tx.get(MESSAGES, [each.id for each in messages], lock)
         return [row for row in rows if row.topic and row.position in positions]
 
     def take_message(self, row: MessageRow) -> None:
@@ -135,7 +135,7 @@ class MessageQueries(Queries):
 
     def keep_messages(self, rows: Sequence[MessageRow]) -> int:
         """Marks those as matched that are free and untaken, and returns how many."""
-        locked = self.lock_untaken(rows)
+        locked = self.lock_untaken(rows, Lock.SKIP)
         self._in(MESSAGES).update(("unmatched", "fate"), [(row.id, None, _KEPT) for row in locked])
         return len(locked)
 

@@ -63,10 +63,17 @@ class Commit:
     # Opening
 
     def lock(self, instance_ids: Iterable[str], lock: Lock) -> dict[str, Live]:
-        """Those of the instances that exist and, under `Lock.SKIP`, are free. It may hold others as well."""
+        """Those of the instances that exist and, under `Lock.SKIP`, are free. It may hold others as well.
+
+        One counts as free only together with the messages that it must get before its deadline fires.
+        """
         missing = {instance_id for instance_id in instance_ids if instance_id not in self.opened}
         for row in self.repo.instances(list(missing), lock):
-            self.open(row)
+            live = self.open(row)
+            if lock is Lock.SKIP and live.definition.keyed:
+                messages = [message for _, message in self._messages_in_time(live, self.time)]
+                if messages and len(self.repo.lock_untaken(messages, lock)) < len(messages):
+                    del self.opened[row.id]
         return self.opened
 
     def one(self, instance_id: str, lock: Lock = Lock.WAIT) -> Live:
@@ -147,30 +154,31 @@ class Commit:
                 # What the message sets going must be held too, and no deadline may fire before it.
                 self.step_at_once(live, events[:1], to_datetime(live.state.clock or 0))
                 events = events[1:]
-            self.deliver_in_time(live, now)
+            self.deliver_in_time(live, Lock.WAIT, now)
         return self.step_at_once(live, events, now)
 
-    def deliver_in_time(self, live: Live, now: datetime | None = None) -> bool:
+    def deliver_in_time(self, live: Live, lock: Lock, now: datetime | None = None) -> bool:
         """Before a deadline fires, gives the instance the messages that have come for it.
 
-        Returns False if another transaction has one of them.
+        Under `Lock.SKIP`, returns False if another transaction has one of them.
         """
-        while matches := self._messages_in_time(live, to_micros(now or self.now)):
+        tried: list[Match] = []
+        while (matches := self._messages_in_time(live, to_micros(now or self.now))) and matches != tried:
+            tried = matches
             for wait, message in matches:
                 was_listening = is_listening(live.state, wait.id)
-                if not self.offer(live, (wait, message), now):
-                    return False
+                self.offer(live, (wait, message), lock, now)
                 if not was_listening or is_listening(live.state, wait.id):
                     break  # Not taken, so the rest may pair anew.
-        return True
+        return not matches
 
     def _messages_in_time(self, live: Live, time: Micros) -> list[Match]:
         time = max(time, live.state.clock or time)
         is_due = live.definition.keyed and has_deadline_by(live.state, time)
         return self.outbox.exchange.matches_of(live.state, time) if is_due else []
 
-    def offer(self, live: Live, match: Match, now: datetime | None = None) -> bool:
-        return self.outbox.exchange.offer(match, lambda event: self.step_at_once(live, [event], now))
+    def offer(self, live: Live, match: Match, lock: Lock, now: datetime | None = None) -> bool:
+        return self.outbox.exchange.offer(match, lock, lambda event: self.step_at_once(live, [event], now))
 
     def step_at_once(self, live: Live, events: Sequence[Event] = (), now: datetime | None = None) -> Draft:
         """Without looking for messages first."""

@@ -1,6 +1,7 @@
 """Where messages meet waits, within one commit.
 
-Matching never waits for a message's lock, so it cannot deadlock.
+A worker skips a message that is locked, and comes back. A command cannot come back, so it waits, but only for a
+message that decides whether a deadline of its instance fires.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from wfcore_adapters.engine.repository.messages import (
     listener_row,
     topic_of,
 )
+from wfcore_adapters.stores.port import Lock
 
 Match: TypeAlias = tuple[Listener, StoredMessage]
 
@@ -59,14 +61,14 @@ class Exchange:
         ]
         return sorted(found, key=lambda match: match[1].position)
 
-    def offer(self, match: Match, step: Callable[[Deliver], Draft]) -> bool:
-        """With the wait's instance locked. Returns False if another transaction has the message."""
+    def offer(self, match: Match, lock: Lock, step: Callable[[Deliver], Draft]) -> bool:
+        """With the wait's instance locked. Returns False if another transaction has the message, or took it."""
         wait, message = match
         key = wait.instance_id, wait.id
         row = self._changed[key] if key in self._changed else self._repo.listener(*key)
         if row is None or message.position in row.refused:  # It was read before the lock.
             return True
-        if not (locked := self._repo.lock_untaken([message])):
+        if not (locked := self._repo.lock_untaken([message], lock)):
             return False
         if content := content_of(locked[0]):
             done = step(Deliver(wait.id, to_datetime(message.published_at), content.payload, content.actor))

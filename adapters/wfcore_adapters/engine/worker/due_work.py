@@ -34,7 +34,7 @@ def _fire_deadlines(commit: Commit) -> int:
     fired = 0
     for row in commit.repo.lock_due_instances(commit.time, BATCH):
         live = commit.open(row)
-        if not live.definition.keyed or commit.deliver_in_time(live):
+        if not live.definition.keyed or commit.deliver_in_time(live, Lock.SKIP):
             commit.step_at_once(live)
             fired += 1
     return fired

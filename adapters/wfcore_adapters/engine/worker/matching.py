@@ -44,7 +44,9 @@ class Matching:
             if (match := next(commit.outbox.exchange.matches(topic), None)) is None:
                 return True
             live = commit.lock([match[0].instance_id], Lock.SKIP).get(match[0].instance_id)
-            if not (live and commit.deliver_in_time(live) and commit.offer(live, match)):
+            if not (
+                live and commit.deliver_in_time(live, Lock.SKIP) and commit.offer(live, match, Lock.SKIP)
+            ):
                 self._held_up.add(topic)
                 break
             self._offers += 1
