@@ -1,11 +1,9 @@
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
-from support.engines import PATIENCE, WAIT, call
+from support.engines import PATIENCE, WAIT, call, working
 from wfcore_adapters import (
     Fail,
     InstanceCancelled,
@@ -20,18 +18,6 @@ from wfcore_adapters.engine.runtime.runtime import Runtime
 from wfcore_adapters.errors import Unprocessable
 
 RETURN = '<task type="return" id="done"><value>{{ hold_payload }}</value></task>'
-
-
-@contextmanager
-def working(engine):
-    stop = threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        worker = pool.submit(engine.run_forever, stop)
-        try:
-            yield
-        finally:
-            stop.set()
-            worker.result()
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])

@@ -1,4 +1,4 @@
-"""What the fixtures of version 1 hold and how each case ends, written out by hand from `v1/flows.toml`."""
+"""What the fixtures of version 1 hold and how each case ends, worked out from `v1/flows.toml` and not from a run."""
 
 from decimal import Decimal
 

@@ -1,4 +1,4 @@
-"""What the fixtures of version 2 hold and how each case ends, written out by hand from `v2/flows.toml`."""
+"""What the fixtures of version 2 hold and how each case ends, worked out from `v2/flows.toml` and not from a run."""
 
 from decimal import Decimal
 
