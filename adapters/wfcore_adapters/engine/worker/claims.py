@@ -27,13 +27,12 @@ from wfcore_adapters.engine.worker import notices
 from wfcore_adapters.engine.worker.allowances import Allowances, Freed, running_in
 from wfcore_adapters.engine.worker.backlog import Backlog
 from wfcore_adapters.engine.worker.jobs import ClaimedJob
+from wfcore_adapters.engine.worker.older import OlderWork
 from wfcore_adapters.engine.worker.room import Room
 from wfcore_adapters.engine.worker.rotation import Rotation, next_turn
 from wfcore_adapters.engine.worker.suspects import Process, Turns
 from wfcore_adapters.stores.port import Lock
 
-# Carrying on with an instance that is already open is cheapest, but one slot in this many goes to older work.
-_SHARE_FOR_OLDER = 8
 _MOST_PASSED_OVER = 1024
 
 
@@ -62,7 +61,7 @@ class Claims:
         self._accepts = accepts
         self._notice_kinds = notice_kinds
         self._concurrency = concurrency
-        self._owed_to_older = 0
+        self._older = OlderWork(concurrency)
         self._backlogs: dict[str, Backlog] = {}  # Of this round, by lane.
 
     def can_serve(self, name: str) -> bool:
@@ -131,9 +130,9 @@ class Claims:
             return self._take_asked(commit, room, asked)
         queues = Allowances(commit, freed)
         self._backlogs.clear()
-        usable = room.unreserved if room.unreserved > 0 else slots
-        share, self._owed_to_older = divmod(self._owed_to_older + usable, _SHARE_FOR_OLDER)
+        share = self._older.share_of(room.unreserved if room.unreserved > 0 else slots, commit.time)
         claimed = self._take_waiting(commit, room, queues, max(share, room.unreserved - len(asked)))
+        self._older.served(max(share, len(claimed)), commit.time)
         claimed += self._take_asked(commit, room, asked)
         claimed += self._take_waiting(commit, room, queues, slots)
         for allowance in filter(None, queues.values()):
