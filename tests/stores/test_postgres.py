@@ -8,10 +8,11 @@ import psycopg
 import pytest
 from returns.pipeline import is_successful
 
-from support.postgres import PASSWORD, with_options
-from support.stores import insert, names
-from wfcore_adapters.stores import Lock, open_store
-from wfcore_adapters.stores.tables import QUEUES
+from support.postgres import PASSWORD, sql, with_options
+from support.stores import insert, names, read_names
+from wfcore_adapters.stores import Lock, Put, open_store
+from wfcore_adapters.stores.tables import QUEUES, QueueRow
+from workers.harness import until
 
 
 @pytest.fixture
@@ -148,3 +149,40 @@ def test_a_commit_whose_answer_is_lost_is_in_doubt(own_postgres_server):
     assert failure.in_doubt
     with closing(open_store(url)) as store:
         assert names(store) == ["a"]
+
+
+# Writes that are sent ahead
+
+MANY = [f"n{number:02}" for number in range(40)]
+HOLDERS = "SELECT count(*) FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND query LIKE '%queues%'"
+
+
+def test_a_frozen_transaction_loses_the_locks_of_what_it_sent_ahead(store, db_url, postgres_server):
+    def freeze(transaction):
+        insert(*MANY)(transaction)
+        until(lambda: sql(postgres_server.url, HOLDERS) == [(1,)])
+        store.transact(insert(MANY[0])).unwrap()
+
+    with closing(open_store(db_url, stall_timeout=1)) as frozen:
+        assert frozen.transact(freeze).failure().transient
+    assert names(store) == MANY[:1]
+
+
+def test_a_write_that_fails_ahead_keeps_all_later_ones_from_committing(store):
+    def work(transaction):
+        insert(*MANY, MANY[0])(transaction)
+        transaction.write([Put(QUEUES, [QueueRow(f"later {name}", "") for name in MANY])])
+
+    for _ in range(2):  # The second time, the connection has prepared some of the statements.
+        failure = store.transact(work).failure()
+        assert ("duplicate key" in failure.message, failure.in_doubt) == (True, False)
+        assert names(store) == []
+    store.transact(lambda t: t.write([Put(QUEUES, [QueueRow(name, "") for name in MANY])])).unwrap()
+    assert names(store) == MANY
+
+
+@pytest.mark.parametrize("again", [[], MANY[:1]])
+def test_what_was_sent_ahead_is_undone_if_the_work_raises(store, again):
+    with pytest.raises(ZeroDivisionError):
+        store.transact(lambda transaction: (insert(*MANY, *again)(transaction), 1 / 0))
+    assert store.transact(lambda t: (insert(*MANY)(t), read_names(t))[1]).unwrap() == MANY

@@ -65,8 +65,8 @@ def _first_id_at(time: Micros) -> str:
     return f"{time // 1000:012x}"
 
 
-Revision: TypeAlias = tuple[InstanceRow, State, Micros | None, str, dict[str, str], list[Record]]
-"""A row before a commit, then its state, wake-up, head, changed parts and new history. A new row has revision 0."""
+Revision: TypeAlias = tuple[InstanceRow, State, Micros | None, str, dict[str, str]]
+"""A row before a commit, then its state, wake-up, head and changed parts. A new row has revision 0."""
 
 
 class InstanceQueries(Queries):
@@ -213,18 +213,23 @@ class InstanceQueries(Queries):
                 break
         return parts
 
+    def add_history(self, additions: list[tuple[InstanceRow, list[Record]]]) -> None:
+        """Each belongs to the next revision of its row."""
+        rows = []
+        for row, records in additions:
+            try:
+                rows.append(HistoryRow(row.id, row.revision + 1, dump_history(records)))
+            except Exception as error:
+                raise Unprocessable.of(row.id, error) from error
+        self._in(HISTORY).insert(rows)
+
     def write_revisions(self, revisions: list[Revision], now: Micros) -> None:
-        created, parts, history = list[InstanceRow](), list[PartRow](), list[HistoryRow]()
+        created, parts = list[InstanceRow](), list[PartRow]()
         updates: dict[tuple[InstanceColumn, ...], list[tuple[Cell, ...]]] = {}
-        for row, state, wake_at, head, texts, records in revisions:
+        for row, state, wake_at, head, texts in revisions:
             number = row.revision + 1
             if texts:
                 parts += [PartRow(row.id, name, number, text) for name, text in texts.items()]
-            if records:
-                try:
-                    history.append(HistoryRow(row.id, number, dump_history(records)))
-                except Exception as error:
-                    raise Unprocessable.of(row.id, error) from error
             if not row.revision:
                 facts = (
                     state.status.value,
@@ -252,7 +257,6 @@ class InstanceQueries(Queries):
             self._in(INSTANCES).update(columns, rows)
         if parts:
             self._in(PARTS).put(parts)
-        self._in(HISTORY).insert(history)
 
     def stop_waking(self, instance_id: str) -> None:
         self._in(INSTANCES).update(("wake_at",), [(instance_id, None)])

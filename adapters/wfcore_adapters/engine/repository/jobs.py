@@ -44,7 +44,7 @@ class JobChanges:
         self.vacated: dict[tuple[str, str], JobKey] = {}  # The slots that the worker holds and is done with.
         self.new: dict[JobKey, JobRow] = {}
         self.claimed: dict[JobKey, tuple[str, str, None, None, str]] = {}
-        self.carried_on: dict[JobKey, tuple[str, str, str]] = {}
+        self.carried_on: dict[JobKey, tuple[str, str, str, str]] = {}
         self._time = time
 
     def wait(self, key: JobKey, lane: str, queue: str | None, body: str, queue_key: str | None) -> None:
@@ -57,7 +57,7 @@ class JobChanges:
         if not is_new:
             self.claimed[key] = (*slot, None, None, worker)
         elif slot in self.vacated:
-            self.carried_on[key] = (*slot, key[1])
+            self.carried_on[key] = (*slot, key[1], "")
         else:
             self.new[key] = JobRow(*slot, None, self._time, worker, None, "", key[1])
 
@@ -123,7 +123,7 @@ class JobQueries(Queries):
         if new or claimed:
             jobs.put(list(new.values()))
             jobs.update(("lane", "line", "worker"), list(claimed.values()))
-        jobs.update(("id",), list(carried_on.values()))
+        jobs.update(("id", "body"), list(carried_on.values()))
 
     def remove_jobs(self, keys: Collection[JobKey]) -> None:
         """It spares a later job in the same slot."""

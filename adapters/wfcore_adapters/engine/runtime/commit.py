@@ -216,6 +216,9 @@ class Commit:
 
     def flush(self, *, wake_workers: bool = True) -> None:
         """Writes everything since the last flush, and lets go of the instances."""
+        # The states come last, so that a server can work on the rest while they are encoded.
+        self.outbox.flush()
+        self.repo.add_history([(live.row, live.history) for live in self.opened.values() if live.history])
         revisions: list[Revision] = []
         for live in self.opened.values():
             row, stored, head = live.row, live.stored, live.row.head
@@ -228,14 +231,13 @@ class Commit:
                     continue
             except Exception as error:
                 raise Unprocessable.of(row.id, error) from error
-            revisions.append((row, state, wake_at, head, texts, live.history))
+            revisions.append((row, state, wake_at, head, texts))
             self.written.append((row.revision + 1, head, stored))
             if live.history:
                 self.logged.append((state, live.history))
             if wake_at is not None and (self.soonest_wake is None or wake_at < self.soonest_wake):
                 self.soonest_wake = wake_at
         self.opened = {}
-        self.outbox.flush()  # It may have to read, which would send the other writes off in a round trip of their own.
         self.repo.write_revisions(revisions, self.time)
         due_soon = self.soonest_wake is not None and self.soonest_wake < self.time + _SOON
         if wake_workers and (due_soon or self.outbox.lanes or self.outbox.has_new_listeners):

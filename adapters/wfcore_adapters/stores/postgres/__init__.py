@@ -1,7 +1,8 @@
 """The PostgreSQL store: a schema of its own, for many workers on many machines.
 
 A transaction takes one round trip for each read, and one for all of its writes together with the commit.
-One more learns the server's time, unless a direct connection has just done so.
+Large writes go out at once, without a wait, so that the server works on them while the next are made.
+One more round trip learns the server's time, unless a direct connection has just done so.
 """
 
 import math

@@ -23,6 +23,7 @@ _CALLERS_WAIT = "50ms"
 _WORKERS_WAIT_SECONDS = 0.25
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.01, 0.5
 _MOST_REMEMBERED = 4096
+_FEWEST_ROWS_AHEAD = 16  # Fewer take the server less time than waking it takes us.
 
 
 class PostgresTransaction(SqlTransaction):
@@ -84,6 +85,11 @@ class OwnTransaction(PostgresTransaction):
         if self._is_connected:
             self._is_connected = False
             self._end(self.session)
+
+    def _apply(self, change: Change) -> None:
+        super()._apply(change)
+        if len(change.rows) >= _FEWEST_ROWS_AHEAD and self.session.is_direct:
+            self.session.send_ahead()
 
     def add(self, table: Table[Row, Any], row: Row) -> bool:
         return self._wait_for((table, row[: len(table.key)]), partial(super().add, table, row))
@@ -181,5 +187,8 @@ class OwnTransaction(PostgresTransaction):
             return False
         finally:
             self._waited += time.monotonic() - began
+            self._wire.queue(
+                "RELEASE contested"
+            )  # If the next cannot be made, nothing must roll back to this.
         self.holds = True
         return True

@@ -7,8 +7,9 @@ connection they would bring in the host's row factories and adapters.
 import selectors
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import count
 from time import monotonic
 from typing import Any
 
@@ -28,6 +29,7 @@ _CONFLICTS = ("40001", "40P01")
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _ADAPTERS = AdaptersMap(psycopg.adapters)
 
+_FAILED = ExecStatus.FATAL_ERROR
 _TEXT, _BINARY = 0, 1
 _TEXT_OID, _BIGINT_OID = 25, 20
 _array_header = struct.Struct("!5i").pack  # Dimensions, has NULLs, type, length, first subscript.
@@ -145,7 +147,12 @@ class Wire(Channel):
         self._pgconn = connection.pgconn
         self._patience = patience
         self._names: dict[str, bytes] = {}
+        self._numbers = count()
         self._queue: list[tuple[str, list[bytes | None], list[int]]] = []
+        self._batches = self._answers = 0  # Sent, and not yet received.
+        self._preparing: dict[
+            str, tuple[int, bytes]
+        ] = {}  # Among those: the answer's position, and the name.
         self._decoder = Transformer(_ADAPTERS)
         self._selector = _Selector()
         self._socket = self._pgconn.socket
@@ -176,52 +183,69 @@ class Wire(Channel):
         """One round trip. The first statement that fails stops all that follow it."""
         self.queue(statement, values)
         results: list[PGresult] = []
+        with self._in_pipeline(results):
+            self._send()
+            for _ in range(self._batches):
+                self._receive(results)
+            self._pgconn.exit_pipeline_mode()
+        preparing, self._preparing = self._preparing, {}
+        self._batches = self._answers = 0
+        failed_at = next((at for at, each in enumerate(results) if each.status == _FAILED), len(results))
+        self._names |= {text: name for text, (at, name) in preparing.items() if at < failed_at}
+        if failed_at < len(results):
+            raise _failure(results[failed_at])
+        return results[-1]
+
+    def send_ahead(self) -> None:
+        """Has the server work on what is queued meanwhile. The next `run` reports its failure.
+
+        Only in a transaction, where a failure stops what follows, and on a connection that nobody else uses.
+        """
+        with self._in_pipeline([]):
+            self._send()
+
+    @contextmanager
+    def _in_pipeline(self, results: list[PGresult]) -> Iterator[None]:
         try:
             with self._lock:
                 self._pgconn.enter_pipeline_mode()
-                prepared = self._send()
-                self._receive(results)
-                self._pgconn.exit_pipeline_mode()
+                yield
         except psycopg.OperationalError as error:
             self.close()
-            last_words = next((_message(r) for r in results if r.status == ExecStatus.FATAL_ERROR), None)
-            reason = last_words or cause(error)
+            reason = next((_message(each) for each in results if each.status == _FAILED), None) or cause(
+                error
+            )
             raise ConnectionLost(
                 f"The connection to PostgreSQL was lost: {reason}", transient=True
             ) from error
-        finally:
-            self._queue.clear()
+        except BaseException:
             if not self._connection.closed and self._pgconn.pipeline_status != PipelineStatus.OFF:
                 self.close()  # Interrupted halfway, it is of no use to anyone.
-        for position, result in enumerate(results):
-            if result.status == ExecStatus.FATAL_ERROR:
-                raise _failure(result)
-            if position in prepared:
-                self._names.update([prepared[position]])
-        return results[-1]
+            raise
+        finally:
+            self._queue.clear()
 
-    def _send(self) -> dict[int, tuple[str, bytes]]:
-        """Returns the statements that are being prepared, by the position of the answer to that."""
-        pgconn, names = self._pgconn, self._names
-        prepared: dict[int, tuple[str, bytes]] = {}
-        fresh: dict[str, bytes] = {}
-        for position, (statement, values, formats) in enumerate(self._queue):
-            name = names.get(statement) or fresh.get(statement)
+    def _send(self) -> None:
+        pgconn, preparing = self._pgconn, self._preparing
+        for statement, values, formats in self._queue:
+            name = preparing[statement][1] if statement in preparing else self._names.get(statement)
             if not name and self.prepare:
-                name = fresh[statement] = b"s%d" % (len(names) + len(fresh))
-                prepared[position + len(prepared)] = statement, name
+                name = b"s%d" % next(self._numbers)
+                preparing[statement] = self._answers, name
                 pgconn.send_prepare(name, statement.encode())
+                self._answers += 1
             if name:
                 pgconn.send_query_prepared(name, values, formats)
             else:
                 pgconn.send_query_params(statement.encode(), values, None, formats)
-        pgconn.pipeline_sync()
+            self._answers += 1
+        pgconn.pipeline_sync()  # Only after this does the server time a client that has frozen.
+        self._batches += 1
         if pgconn.flush():
             self._selector.modify(self._socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
             while pgconn.flush():
                 self._wait()
             self._selector.modify(self._socket, selectors.EVENT_READ)
-        return prepared
 
     def _receive(self, results: list[PGresult]) -> None:
         pgconn, ended = self._pgconn, False
