@@ -21,6 +21,7 @@ FAULTS = {
     "worker paused past its lease": 0.04,
     "worker paused before launching": 0.03,
     "worker leaves its due work": 0.05,
+    "callers share a round": 0.06,
     "clock jumps forward": 0.02,
     "clock jumps back": 0.02,
     "action fails": 0.12,

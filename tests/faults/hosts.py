@@ -1,11 +1,13 @@
 """The processes of a host: each a real engine and a real coordinator, taking turns instead of running threads."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from attrs import evolve
 
 from faults.dice import require
 from faults.flows import QUEUES, STARTED
+from faults.sharing import callers_beside
 from faults.store import Crash
 from faults.transactions import JoinableStore, perform_in_transaction
 from wfcore import CallHandler, GivenBack, Lost, StartWorkflow, Succeeded
@@ -118,9 +120,11 @@ class Host:
         if not (coordinator.reports or coordinator.in_doubt or coordinator.has_work(slots) or renews):
             return
         dice.say(f"{self.name} begins a round with {len(coordinator.reports)} reports")
-        claimed = coordinator.round(
-            slots, do_due_work=not dice.strikes("worker leaves its due work", self.name)
-        )
+        is_shared = dice.strikes("callers share a round", self.name)
+        with callers_beside(self._run, self) if is_shared else nullcontext():
+            claimed = coordinator.round(
+                slots, do_due_work=not dice.strikes("worker leaves its due work", self.name)
+            )
         if claimed and dice.strikes("worker paused before launching", self.name):
             self._unlaunched = claimed
             self.pause()

@@ -78,16 +78,17 @@ class People:
     def _any_instance(self):
         return self._dice.choice(self._unfinished_seen)
 
-    def start(self):
+    def any_ref(self):
         """Refs recur, as when a caller tries again after a lost answer."""
-        ref, context = (
-            f"order:{self._dice.randint(1, len(self._instances) + 1)}",
-            self._run.flow.written.context,
-        )
+        return f"order:{self._dice.randint(1, len(self._instances) + 1)}"
+
+    def note_instance(self, ref, ids):
+        require(ids == [self._instances.setdefault(ref, *ids[:1])], f"{ref} has the instances {ids}")
+
+    def start(self):
+        ref, context = self.any_ref(), self._run.flow.written.context
         if self._do("start", ref, lambda engine: engine.start("random", context, ref=ref)):
-            ids = [row.id for row in self._rows(INSTANCES, Is("ref", "=", ref))]
-            require(ids == [self._instances.get(ref, *ids[:1])], f"{ref} has the instances {ids}")
-            self._instances[ref] = ids[0]
+            self.note_instance(ref, [row.id for row in self._rows(INSTANCES, Is("ref", "=", ref))])
 
     def _signal(self):
         self._send(self._any_instance(), self._dice.choice(self._run.flow.written.signals[:3]))

@@ -17,10 +17,12 @@ from wfcore.tasks.child import ChildTask
 from wfcore.tasks.compensate import CompensateTask
 from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.runtime.failures import StoreFailed
+from wfcore_adapters.engine.runtime.lobby import Party
 from wfcore_adapters.engine.worker import children, notices, outcomes, transactions
 from wfcore_adapters.engine.worker.backlog import Backlog
 from wfcore_adapters.engine.worker.coordinator import Coordinator
 from wfcore_adapters.engine.worker.matching import Matching
+from wfcore_adapters.stores import StoreFailure
 
 _MOST_SEEDS = 3000
 
@@ -160,6 +162,16 @@ def child_not_cancelled(patch):
     )
 
 
+def callers_told_before_the_commit(patch):
+    work = Party.work
+    patch(Party, "work", lambda self, commit: (work(self, commit), self._committed()))
+
+
+def doubt_of_a_shared_commit_kept_from_its_callers(patch):
+    failed = Party.failed
+    patch(Party, "failed", lambda self, error: failed(self, StoreFailed(StoreFailure("It failed."))))
+
+
 def child_dropped_with_its_wait(patch):
     patch(ChildTask, "outlasts_withdrawal", lambda self, frame: False)
 
@@ -199,6 +211,8 @@ def result_of_a_child_lost(patch):
         (running_actions_of_a_key_not_counted, "at once, with the key #"),
         (starts_of_a_key_forgotten_early, "after each other, with the key #"),
         (key_with_locked_jobs_loses_its_ticket, "waits without a ticket"),
+        (callers_told_before_the_commit, "while the store has []"),
+        (doubt_of_a_shared_commit_kept_from_its_callers, "is told of a failure"),
         (end_of_a_child_not_told, "waits for ever"),
         (child_not_cancelled, "runs on, though its wait is over"),
         (child_dropped_with_its_wait, "behind"),

@@ -33,6 +33,7 @@ def test_every_promise_holds_under_every_kind_of_fault():
         "child timed out",
         "child in review",
         "child's result used",
+        *(f"shared start {fate}" for fate in ("made", "refused", "in doubt")),
         *(f"parent hears {status}" for status in ("completed", "stopped", "failed", "cancelled")),
     ]
     expected = [*FAULTS, "outcome late", "outcome reordered"]
