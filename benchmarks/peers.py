@@ -14,27 +14,24 @@ class Comparison:
     def __init__(self, rounds: int, with_peers: bool) -> None:
         self._rounds = rounds
         self._with_peers = with_peers
-        self._trials: dict[Rival, float] = {}
         self.notes: list[str] = []
         self.ratios: list[tuple[str, float, float]] = []
 
-    def _best_settings(self, line: Row, rivals: list[Rival]) -> list[Rival]:
-        """Where there is a choice, each setting is tried once, also for the later rows that have it."""
-        if len(rivals) < 2:
-            return rivals
-        if new := {rival: rival.measure() for rival in rivals if rival not in self._trials}:
-            self._trials |= new
-            tried = "; ".join(f"{rival}: {line.unit.show(figure)}" for rival, figure in new.items())
-            self.notes.append(f'Tried for "{line.work}": {tried}.')
-        best_last = sorted(rivals, key=self._trials.__getitem__, reverse=not line.unit.more_is_better)
-        return list({rival.name: rival for rival in best_last}.values())
+    def _at_their_best(self, line: Row, rivals: list[Rival], figures: dict[str, float]) -> dict[str, float]:
+        """Every setting runs in every round: on a noisy machine, a single trial can pick a peer's worst."""
+        if len({rival.name for rival in rivals}) < len(rivals):
+            tried = "; ".join(f"{rival}: {line.unit.show(figure)}" for rival, figure in figures.items())
+            self.notes.append(f'All settings for "{line.work}": {tried}.')
+        best_last = sorted(rivals, key=lambda each: figures[str(each)], reverse=not line.unit.more_is_better)
+        return {str(best): figures[str(best)] for best in {each.name: each for each in best_last}.values()}
 
     def report(self, line: Row) -> None:
         wanted = [rival for rival in line.rivals if self._with_peers or not rival.is_peer]
-        rivals = self._best_settings(line, [rival for rival in wanted if not rival.absent])
+        rivals = [rival for rival in wanted if not rival.absent]
         runs = {"wfcore": line.ours} | {str(rival): rival.measure for rival in rivals}
-        others = interleaved(runs, self._rounds)
-        ours, show = others.pop("wfcore"), line.unit.show
+        figures = interleaved(runs, self._rounds)
+        ours, show = figures.pop("wfcore"), line.unit.show
+        others = self._at_their_best(line, rivals, figures)
         target = f"{line.target:g}x" if line.target else ""
         if others:
             ratio = min(line.unit.ratio(ours, other) for other in others.values())
