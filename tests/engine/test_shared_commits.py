@@ -12,6 +12,7 @@ from returns.result import Failure
 from support.engines import PATIENCE, WAIT, at_once, call, working
 from wfcore import Refused
 from wfcore_adapters import InvalidInput, NotFound, StoreError
+from wfcore_adapters.engine.repository import Repository
 from wfcore_adapters.engine.runtime import commit as commit_module
 from wfcore_adapters.engine.runtime import lobby
 from wfcore_adapters.stores.common import Abort
@@ -284,6 +285,15 @@ def test_commands_share_a_commit_and_each_sees_what_the_others_wrote(make):
         "cancelled",
     ]
     assert len(crowd.committers) == 1
+
+
+@on_sqlite
+def test_commands_for_one_large_instance_do_not_read_back_what_the_others_wrote(make, monkeypatch):
+    engine = make(NUMBER, *(WAIT.replace("hold", f"hold{n}") for n in range(4)))
+    started = engine.start("w", {"n": 1, "text": "x" * 20_000})
+    monkeypatch.setattr(Repository, "parts", lambda *_: pytest.fail("it was read again"))
+    assert Crowd(engine).of(signals(engine, *[started] * 4)) == [None] * 4
+    assert engine.instance(started).status == "completed"
 
 
 @on_sqlite

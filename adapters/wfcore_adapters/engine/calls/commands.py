@@ -141,7 +141,8 @@ class Commands(Calls[Connection]):
                     ) from None
                 if len(ids) % _STARTS_PER_FLUSH == 0:
                     commit.flush()
-                    del commit.written[4 * _STARTS_PER_FLUSH :]  # More would not stay in the cache.
+                    while len(commit.written) > 4 * _STARTS_PER_FLUSH:  # More would not stay in the cache.
+                        commit.written.popitem()
             return ids
 
         return self._runtime.command(start, connection)

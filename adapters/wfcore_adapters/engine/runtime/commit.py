@@ -55,7 +55,8 @@ class Commit:
         self.now = to_datetime(self.time)
         self.outbox = Outbox(shared, repo, self.time, self.now)
         self.soonest_wake: Micros | None = None
-        self.written: list[tuple[int, str, Stored]] = []
+        self.written: dict[str, tuple[int, str, Stored]] = {}
+        """The revision, head and state that each instance was last seen to have."""
         self.logged: list[tuple[State, list[Record]]] = []
         self._cache = shared.cache.get()
         self.opened: dict[str, Live] = {}
@@ -127,6 +128,8 @@ class Commit:
         return lambda: _decoded(row, {part.name: part.body for part in found}).state
 
     def _cached_as(self, row: InstanceRow) -> Stored | None:
+        if (own := self.written.get(row.id)) and own[:2] == (row.revision, row.head):
+            return own[2]  # Callers who share this commit often want the same instance.
         cached = self._cache.get(row.id)
         return cached.stored if cached and cached.head == row.head and names_one_state(row.head) else None
 
@@ -137,7 +140,7 @@ class Commit:
         joined = earlier and join(row.head, self._parts(row, earlier.revision), earlier.stored)
         # After a restore from a backup, what is cached may be no earlier form of what is stored.
         stored = joined.unwrap() if joined and is_successful(joined) else _decoded(row, self._parts(row))
-        self.written.append((row.revision, row.head, stored))  # Worth keeping even if this commit only reads.
+        self.written[row.id] = row.revision, row.head, stored  # Worth keeping even if it only reads.
         return stored
 
     def _parts(self, row: InstanceRow, since: int = 0) -> dict[str, str]:
@@ -232,7 +235,7 @@ class Commit:
             except Exception as error:
                 raise Unprocessable.of(row.id, error) from error
             revisions.append((row, state, wake_at, head, texts))
-            self.written.append((row.revision + 1, head, stored))
+            self.written[row.id] = row.revision + 1, head, stored
             if live.history:
                 self.logged.append((state, live.history))
             if wake_at is not None and (self.soonest_wake is None or wake_at < self.soonest_wake):

@@ -122,18 +122,17 @@ class Runtime(Shared):
         commit, value = unwrapped(result, lambda failure: store_error(failure, connection))
         if connection is None:
             self.committed(commit)
-        elif (
-            commit.written
-        ):  # The host may yet roll back, but a cached state is used only if the store has it.
-            self.cache.get().keep(commit.written)
+        elif commit.written:
+            # The host may yet roll back, but a cached state is used only if the store has it.
+            self.cache.get().keep(commit.written.values())
         return value
 
     def committed(self, commit: Commit) -> None:
         if commit.written:
-            self.cache.get().keep(commit.written)
+            self.cache.get().keep(commit.written.values())
             if awaited := (waiters := self.waiters.get()).by_instance:
-                states = {stored.state.id: stored.state for _, _, stored in commit.written}
-                waiters.tell([each for each in states.items() if each[0] in awaited and is_at_rest(each[1])])
+                states = [stored.state for _, _, stored in commit.written.values()]
+                waiters.tell([(each.id, each) for each in states if each.id in awaited and is_at_rest(each)])
         if commit.on_commit:  # Before the log, one of whose handlers may be waiting for it.
             commit.on_commit()
         level = log.getEffectiveLevel()

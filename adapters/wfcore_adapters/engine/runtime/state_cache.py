@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Iterable
 
 from attrs import define
 
@@ -47,7 +48,7 @@ class StateCache:
     def get(self, instance_id: str) -> Cached | None:
         return self._small.entries.get(instance_id) or self._large.entries.get(instance_id)
 
-    def keep(self, states: list[tuple[int, str, Stored]]) -> None:
+    def keep(self, states: Iterable[tuple[int, str, Stored]]) -> None:
         """Each is a revision, its head and its state."""
         with self._lock:
             for revision, head, stored in states:
