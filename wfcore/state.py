@@ -254,6 +254,8 @@ class Frame:
     action: str | None = None
     timeout_at: Micros | None = None  # Set while a worker has begun the action.
     signal: tuple[str, int] | None = None  # The name it listens for, and its place in line.
+    # Not stored: the last long value of a variable in its scope, with the size, so that only a change is measured.
+    measured: dict[str, tuple[Value, int]] | None = field(default=None, eq=False, repr=False)
 
     def noted(self, kind: type[N]) -> N:
         assert isinstance(self.notes, kind)

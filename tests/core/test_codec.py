@@ -6,6 +6,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from attrs import evolve
 from hypothesis import given
 from hypothesis import strategies as st
 from returns.pipeline import is_successful
@@ -250,3 +251,62 @@ def test_a_whole_state_is_the_same_text_whatever_was_encoded_before(odd):
         parts.write(run.advance(1).state)
         assert parts.head == wfcore.dumps(run.state)
     assert parts.written.encoded.keys() == {id(run.state.context["order"])}
+
+
+def changed_at_random(rng, value):
+    """Some changes leave an equal value, which is still another."""
+    members = [
+        rng.choice([1, 1.0, True, Decimal("1.0"), "\ud83d", [1]]) for _ in range(rng.choice([1, 1, 200]))
+    ]
+    if rng.random() < 0.08:
+        return rng.choice([[], {}, ""])
+    at = rng.choice([len(value)] * 3 + [rng.randint(0, len(value)), len(value) // 128 * 128])
+    rest = rng.choice([at, at + 1, len(value)])
+    if type(value) is str:
+        return value[:at] + "\ud83d\ude00é" * 50 * len(members) + value[rest:]
+    if type(value) is list:
+        return value[:at] + members[rng.randrange(2) :] + value[rest:]
+    pairs = list(value.items())
+    return dict(
+        pairs[:at] + [(str(rng.random()), each) for each in members[rng.randrange(2) :]] + pairs[rest:]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_value_that_keeps_changing_joins_whole_and_incrementally(seed):
+    rng, parts, value, most_parts = random.Random(seed), Parts(), [], 0
+    state = simulate(wait("pause", for_=9)).state
+    for _ in range(250):
+        value = changed_at_random(rng, value)
+        context = {"value": value} if rng.random() < 0.97 else {}
+        parts.write(evolve(state, context=context, context_size=10_000))
+        most_parts = max(most_parts, len(parts.all))
+        assert repr(join(parts.head, parts.all).unwrap().state.context) == repr(context)
+        in_use = sum(count for _, count in parts.written.large.get("context", {}).values())
+        assert sum(name.startswith("value/") for name in parts.all) == in_use
+        if rng.random() < 0.4:
+            assert repr(parts.catch_up().context) == repr(context)
+            parts.written = rng.choice([parts.written, parts.read])
+    assert most_parts > 6
+
+
+@pytest.mark.parametrize("place", ["context", "subflow"])
+@pytest.mark.parametrize(
+    ("first", "more"),
+    [([[n] * 9 for n in range(5000)], "long + [1]"), ("x" * 200_000, "long ~ 'y'")],
+    ids=["list", "text"],
+)
+def test_adding_to_a_long_value_writes_and_measures_only_its_end(place, first, more, monkeypatch):
+    tasks = [set_var(f"add{n}", long=f"{{{{ {more} }}}}") + wait(f"pause{n}", for_=1) for n in range(3)]
+    if place == "subflow":
+        tasks = [
+            tag("subflow", *tasks, id="sub"),
+            task("run", "go", params(long="{{ long }}"), subflow="sub"),
+        ]
+    run, parts = Simulation(workflow(*tasks), {"long": first}), Parts()
+    parts.write(run.advance(0).state)
+    parts.write(run.advance(1).state)
+    measured = []
+    monkeypatch.setattr(wfcore.values, "_scalar_size", lambda value: measured.append(value) or 1)
+    assert parts.write(run.advance(1).state) < 10_000
+    assert len(measured) < 10

@@ -6,7 +6,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 import wfcore
-from support.xml_tasks import call, for_each, set_var, simulate, tag, task, try_catch, wait, workflow
+from support.xml_tasks import call, for_each, params, set_var, simulate, tag, task, try_catch, wait, workflow
 from wfcore.testing import Refused, Simulation, fails, succeeds
 from wfcore.values import size_of
 from wfcore.values.masking import Masker
@@ -171,6 +171,7 @@ def test_a_masked_value_is_a_copy_with_or_without_secrets(secrets, urls, link):
         ("range(40)", "v[:5] + [[n, 'text']] + v[6:]"),
         ("named", "v | updated({'key' ~ n: none})"),
         ("named", "v | updated({'3': 'x' * n, '4': none})"),
+        ("named", "other if n % 2 else named"),
     ],
 )
 def test_the_size_of_a_long_value_that_changes_in_a_loop_stays_exact(first, change):
@@ -178,7 +179,8 @@ def test_the_size_of_a_long_value_that_changes_in_a_loop_stays_exact(first, chan
     flow = workflow(
         set_var("first", v=f"{{{{ {first} }}}}"), task("while", "loop", body, test="true"), dialect="python"
     )
-    run = Simulation(flow, {"n": 0, "named": {str(n): [n] for n in range(20)}})
+    other = {str(n): n for n in range(10, 30)}
+    run = Simulation(flow, {"n": 0, "named": {str(n): [n] for n in range(20)}, "other": other})
     for _ in range(30):
         assert run.advance(1).state.context_size == size_of(run.state.context)
     assert (run.state.context["n"], run.reviews) == (31, [])
@@ -192,3 +194,14 @@ def test_a_list_that_grows_in_a_loop_meets_the_limits(more, reason):
     run = limited(grow, context={"v": list(range(20))}).run()
     assert reason in run.reviews[0].error
     assert run.state.context_size == size_of(run.state.context) <= 1000
+
+
+@pytest.mark.parametrize("more", ["'x' * 100", "[[[[1]]]]"])
+def test_in_a_subflow_too_it_meets_them_at_the_same_point_with_or_without_reloading(more):
+    grow = set_var("grow", v=f"{{{{ v + [{more} if v | length > 22 else 1] }}}}") + wait("pause", for_=1)
+    sub = tag("subflow", task("while", "loop", grow, test="true"), id="sub")
+    flow = workflow(sub, task("run", "go", params(v="{{ range(20) }}"), subflow="sub"))
+    definition = wfcore.parse(flow, wfcore.Limits(context_size=1000, context_depth=5)).unwrap()
+    kept, reloaded = (Simulation(definition, reload=reload).advance(60) for reload in (False, True))
+    assert "limit of" in kept.reviews[0].error
+    assert (kept.history, kept.state) == (reloaded.history, reloaded.state)

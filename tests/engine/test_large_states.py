@@ -38,3 +38,16 @@ def test_a_commit_between_head_and_parts_gives_no_mixed_state(make, monkeypatch)
     reader.signal(started, "go", "second")
     assert writer.instance(started).context == LARGE | {"w0_payload": "first", "w1_payload": "second"}
     assert writer.instance(started).tasks == {"w2": "waiting"}
+
+
+def test_two_engines_take_turns_at_a_list_that_grows_and_shrinks(make):
+    change = "{{ rows + range(rows | length, (rows | length) + 100) if hold_payload else rows[:-150] }}"
+    body = '<task type="wait" id="hold" signal="go"/>'
+    body += f'<task type="set_var" id="change"><var name="rows">{change}</var></task>'
+    engines = make(f'<task type="while" id="loop" test="true">{body}</task>'), make()
+    started, length = engines[0].start("w", {"rows": list(range(3000))}), 3000
+    for turn, grows in enumerate([True, True, False, True, False, False, True, True, True]):
+        engines[turn % 2].signal(started, "go", grows)
+        length += 100 if grows else -150
+        assert engines[turn // 3 % 2].instance(started).context["rows"] == list(range(length))
+    assert make().instance(started).context["rows"] == list(range(length))

@@ -5,6 +5,8 @@ from decimal import Decimal
 from stored.fixtures import APPROVAL, APPROVED, GO, Case, Fixtures
 
 TOKEN = "s3cret-token"
+LONG = {"large": "x" * 8200, "list": list(range(200)), "named": {str(n): n for n in range(130)}}
+CHANGED = {"large": "x" * 8199 + "y", "list": list(range(201)), "named": {str(n): n for n in range(131)}}
 _WHY = {"why": ["no_stock", "Sold out", "refuse"]}
 _SHIPPED = {"ship_status": "completed", "ship_result": Decimal("25.00")}
 _CHECKED = {"found": True, "amount": 99}
@@ -53,7 +55,7 @@ CASES = {
     "key_paused": Case({"export": "executing"}, "export"),
     "key_ready": Case({"export": "executing"}, "export"),
     "failed": Case({}, status="failed"),
-    "large": Case({"hold[1]": "waiting"}, "", {"each_results": [8200, 8201, 8202]}, GO),
+    "large": Case({"hold[1]": "waiting"}, "", CHANGED | {"each_results": [8200, 8201, 8202]}, GO),
     # The first parcel gave 1 * 2. The second has weighed 5, and its rate is postponed.
     "python": Case({"rate": "executing"}, "rate weigh rate", {"total": 2 + 5 * 10 + 3 * 10}),
 }

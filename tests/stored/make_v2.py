@@ -7,6 +7,7 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
+from stored.cases_v2 import CHANGED, LONG
 from stored.fixtures import AMOUNT, flows_of
 from stored.making import Maker
 from wfcore_adapters import flow
@@ -85,7 +86,7 @@ class MakerOfVersion2(Maker):
         engine.queues.pause("erp", key="acme")
         self.start("key_paused", {"tenant": "acme"}, "tenant")
         self.start("key_served", {"tenant": "globex"}, "tenant")
-        self.start("large", {"large": "x" * 8200})
+        self.start("large", LONG)
         self.start("python", {"parcels": ["a", "b", "c"]})
 
     def send_events(self):
@@ -94,6 +95,7 @@ class MakerOfVersion2(Maker):
             self.ids[case] = engine.instances(ref=f"case:{case}")[0].id
         for case in IN_DOUBT:
             engine.set_variables(self.ids[case], {"amount": 99}, actor="user:3")
+        engine.set_variables(self.ids["large"], CHANGED, actor="user:3")  # Which puts them in pieces.
         for case in ("held_action", "listening", "unmatched"):
             self.signal(case)
         for case in ("held", "held_action"):

@@ -1,8 +1,8 @@
 """A state as a small head plus parts, so that a store writes and reads only what has changed.
 
 A small state is all head. In a large one, each page of a table is a part, the context is one, and so is each
-large variable of any scope. What a step left alone is the same object as before, so finding the changes costs
-no more than making them. A removed part is reported with empty text.
+large variable of any scope; one that keeps changing is several. What a step left alone is the same object as
+before, so finding the changes costs no more than making them. A removed part is reported with empty text.
 
 The head holds a checksum of all the parts. So a head names one state, and a state that is put together from an
 earlier one and the parts written since is known to be the stored one, even after a restore from a backup.
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from returns.result import Failure, Result, Success
 
+from wfcore.codec import pieces
 from wfcore.codec.records import as_variables
 from wfcore.codec.states import (
     TABLES,
@@ -37,8 +38,8 @@ _LARGEST_WHOLE_STATE = 8192
 _MOST_WHOLE_ROWS = 64
 _LARGEST_INLINE_VALUE = 512
 
-_LargeValues: TypeAlias = dict[tuple[int, str], Value]
-"""By the scope's frame (0 for the context) and the variable's name."""
+_LargeValues: TypeAlias = dict[tuple[int, str], tuple[Value, int]]
+"""By the scope's frame (0 for the context) and the variable's name: the value, and how many parts it takes."""
 
 
 class Stored(NamedTuple):
@@ -123,8 +124,9 @@ def join(head: str, texts: Mapping[str, str], previous: Stored | None = None) ->
         return Failure(describe_damage(error))
 
 
-def _value_part(owner: int, name: str) -> str:
-    return f"value/{owner}/{blake2b(name.encode(errors='surrogatepass'), digest_size=12).hexdigest()}"
+def _value_part(owner: int, name: str, piece: int = 0) -> str:
+    first = f"value/{owner}/{blake2b(name.encode(errors='surrogatepass'), digest_size=12).hexdigest()}"
+    return f"{first}/{piece}" if piece else first
 
 
 def _places_of_values(row: dict[str, Any]) -> list[tuple[str, dict[str, Any], str]]:
@@ -152,7 +154,10 @@ def _encode_once(whole: dict[str, Any], known: Mapping[int, Encoded]) -> dict[in
 
 
 class _Parts:
-    """The parts of one split or join. In a `scoped` part, a row's `large` lists the variables kept apart."""
+    """The parts of one split or join. In a `scoped` part, a row's `large` lists the variables kept apart.
+
+    Its `pieces` has the number of parts of each that takes several.
+    """
 
     def __init__(self, previous: Stored | None, texts: dict[str, str]) -> None:
         self.texts = texts
@@ -177,8 +182,13 @@ class _Parts:
                 for prefix, holder, field in _places_of_values(row):
                     if apart := self._set_apart(owner, prefix, holder[field], before, large):
                         holder[field] = holder[field] | dict.fromkeys(apart)
-                        row.setdefault("large", []).extend(prefix + name for name in apart)
-            self.texts |= {_value_part(*gone): "" for gone in before.keys() - large.keys()}
+                        for name in apart:
+                            row.setdefault("large", []).append(prefix + name)
+                            if (count := large[owner, prefix + name][1]) > 1:
+                                row.setdefault("pieces", {})[prefix + name] = count
+            for key, (_, count) in before.items():
+                for gone in range(large[key][1] if key in large else 0, count):
+                    self.texts[_value_part(*key, gone)] = ""
             self._remember(part, large)
         self.texts[part] = encode(rows) if rows else ""
 
@@ -188,13 +198,25 @@ class _Parts:
             large = _LargeValues()
             for owner, row in rows:
                 places = {prefix: holder[field] for prefix, holder, field in _places_of_values(row)}
+                counts = row.pop("pieces", {})
                 for name in row.pop("large", ()):
-                    text = self.texts.get(_value_part(owner, name))
-                    value = decode(text) if text else self._before[part][owner, name]
+                    count = counts.get(name, 1)
+                    value = self._read_value(part, (owner, name), count)
                     prefix = next((each for each in places if each and name.startswith(each)), "")
-                    as_variables(places[prefix])[name.removeprefix(prefix)] = large[owner, name] = value
+                    as_variables(places[prefix])[name.removeprefix(prefix)] = value
+                    large[owner, name] = value, count
             self._remember(part, large)
         return rows
+
+    def _read_value(self, part: str, key: tuple[int, str], count: int) -> Value:
+        texts = [self.texts.get(_value_part(*key, piece)) for piece in range(count)]
+        if all(texts):
+            return pieces.joined([decode(text) for text in texts if text])
+        old, old_count = self._before[part][key]
+        if count == old_count and not any(texts):
+            return old
+        kept = pieces.cut(old, range(old_count))
+        return pieces.joined([decode(text) if text else kept[piece] for piece, text in enumerate(texts)])
 
     def _set_apart(
         self, owner: int, prefix: str, values: Variables, before: _LargeValues, large: _LargeValues
@@ -204,18 +226,25 @@ class _Parts:
             kind, key = type(value), (owner, prefix + name)
             if not (kind is list or kind is dict or (kind is str and len(value) > _LARGEST_INLINE_VALUE)):
                 continue
-            if before.get(key) is not value:
-                text = encode(value)
-                if len(text) <= _LARGEST_INLINE_VALUE:
+            old, count = before.get(key, (None, 0))
+            if old is not value:
+                # Most values are written once, and would only lose by being cut.
+                if (now := pieces.count_of(value) if count else 1) > 1:
+                    changed = pieces.changed(value, old) if count > 1 else range(now)
+                    for number, piece in zip(changed, pieces.cut(value, changed), strict=True):
+                        self.texts[_value_part(*key, number)] = encode(piece)
+                elif len(text := encode(value)) > _LARGEST_INLINE_VALUE:
+                    self.texts[_value_part(*key)] = text
+                else:
                     continue
-                self.texts[_value_part(*key)] = text
-            large[key] = value
+                count = now
+            large[key] = value, count
             apart.append(name)
         return apart
 
     def _remember(self, part: str, large: _LargeValues) -> None:
         known = self._before.get(part, {})
-        if large.keys() != known.keys() or any(value is not known[key] for key, value in large.items()):
+        if large.keys() != known.keys() or any(now[0] is not known[key][0] for key, now in large.items()):
             if self.large is self._before:
                 self.large = dict(self._before)
             assert isinstance(self.large, dict)

@@ -35,10 +35,10 @@ T = TypeVar("T")
 
 _VARIABLES = (Variables, Request, Mapping[str, object])
 _PLAIN_TYPES = (*_VARIABLES, Variables | None, Request | None, Any, object, str | None, int | None, str | int)
-# Where the stored name differs from the field's, so that the code's names are free.
-_STORED_NAMES: dict[type, dict[str, str]] = {
+# Where the stored name differs from the field's, so that the code's names are free. None is not stored.
+_STORED_NAMES: dict[type, dict[str, str | None]] = {
     Attempts: {"number": "attempt"},
-    Frame: {"attempts": "trial", "notes": "data"},
+    Frame: {"attempts": "trial", "notes": "data", "measured": None},
 }
 _KEPT: dict[str, type] = {"failed": Failed, "postponed": Postponed, "lost": Lost}
 _NOTES: set[type[Notes]] = {
@@ -124,7 +124,7 @@ def converter() -> "Converter":
     made.register_unstructure_hook(KeptOutcome, _write_kept)
     made.register_structure_hook(KeptOutcome, _read_kept)
     for kind, names in _STORED_NAMES.items():
-        renamed: Any = {name: gen.override(rename=stored) for name, stored in names.items()}
+        renamed: Any = {name: gen.override(rename=stored, omit=not stored) for name, stored in names.items()}
         made.register_unstructure_hook(
             kind, gen.make_dict_unstructure_fn(kind, made, _cattrs_omit_if_default=True, **renamed)
         )

@@ -14,7 +14,7 @@ from wfcore.expressions.errors import EXHAUSTED, ExpressionError, exhausted
 from wfcore.expressions.lookups import Evaluate, Scopes
 from wfcore.expressions.writer import Emit, Hole, Writer
 from wfcore.problems import NOWHERE, Position
-from wfcore.values import Value, not_in
+from wfcore.values import Value, differences
 
 _Compiled = TypeVar("_Compiled")
 _Writer = TypeVar("_Writer", bound=Writer)
@@ -49,7 +49,7 @@ class Expression:
             meter = Meter(now, self.bounds)
             result = self._evaluate(scopes, meter)
             if type(result) is list or type(result) is dict:
-                meter.admit(not_in(result, replaces))
+                meter.admit(differences(result, replaces)[0])
             return result
         except EXHAUSTED as error:
             raise exhausted(error) from None

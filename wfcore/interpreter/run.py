@@ -8,7 +8,7 @@ from wfcore.effects import DropAction, Effect, UpdateReviewEntry, task_label
 from wfcore.expressions import Scopes
 from wfcore.history import STANDARD_MESSAGES, Kind, Record
 from wfcore.state import CONTEXT, Attempts, Frame, Phase, State, Status, frame_of
-from wfcore.values import BadValue, Value, Variables, not_in, size_of, too_large
+from wfcore.values import BadValue, Value, Variables, differences, is_long, size_of, too_large
 from wfcore.values.masking import Masker, shorten, texts_in
 from wfcore.values.times import Micros, to_datetime, to_micros
 
@@ -247,10 +247,23 @@ class Run:
             scope = next((scope for scope in chain if name in self._variables(scope)), frame.scope)
             by_scope.setdefault(scope, {})[name] = value
             if scope != CONTEXT:
-                size_of([value], self.definition.limits)
+                self._require_within_limits(scope, name, value)
         for scope, own in by_scope.items():
             if own:
                 self._write(scope, own, True)
+
+    def _require_within_limits(self, scope: int, name: str, value: Value) -> None:
+        """Unlike the context, a scope has no total, so each of its variables is measured by itself."""
+        limits, measured = self.definition.limits, self.peek(scope).measured or {}
+        if name in measured:
+            old, size = measured[name]
+            added, removed = differences(value, old)
+            if (size := size + size_of([added], limits) - size_of([removed], limits)) > limits.context_size:
+                raise BadValue(too_large(limits))
+        else:
+            size = size_of([value], limits)
+        if name in measured or is_long(value):
+            self.edit(scope).measured = measured | {name: (value, size)}
 
     def forget(self, frame: Frame, names: Collection[str]) -> None:
         self._retire_secrets(frame.scope, names)
@@ -272,7 +285,8 @@ class Run:
                 if name not in context:
                     growth += size_of(value, limits) + len(name) + 3
                 elif type(old := context[name]) in (list, dict):
-                    growth += size_of(not_in(value, old), limits) - size_of(not_in(old, value), limits)
+                    added, removed = differences(value, old)
+                    growth += size_of(added, limits) - size_of(removed, limits)
                 else:
                     growth += size_of(value, limits) - size_of(old, limits)
             if checked and growth > 0:

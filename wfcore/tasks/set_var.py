@@ -35,7 +35,8 @@ class SetVarTask(TaskType):
         if len(self.variables) > 1:
             scopes = (values, *scopes)
         for name, template in self.variables:
-            values[name] = template.evaluate(scopes, run.now, run.context.get(name))
+            old = next((scope[name] for scope in scopes if name in scope), None)
+            values[name] = template.evaluate(scopes, run.now, old)
         run.assign(frame, values)
         outputs.disown(run, frame, values)
         run.succeed(frame)

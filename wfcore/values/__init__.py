@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from itertools import compress, repeat
+from itertools import compress, count, repeat
 from operator import is_not
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -226,16 +226,25 @@ def size_of(value: Value, limits: Limits = DEFAULT_LIMITS) -> int:
     raise BadValue(_too_deep(limits))
 
 
-def not_in(value: Value, other: Value) -> Value:
-    """A long list or object without the members that `other` has in the same places. Anything else comes back whole.
+def is_long(value: Value) -> bool:
+    return type(value) in _NESTING and len(value) >= _LONG
+
+
+def differences(new: Value, old: Value) -> tuple[Value, Value]:
+    """Two long lists or objects, each without the members that both have in the same places. Others come back whole.
 
     So one that grows in a loop is not walked in Python again and again.
     """
-    if type(value) is not type(other) or type(value) not in _NESTING or min(len(value), len(other)) < _LONG:
-        return value
-    if type(value) is list:
-        return [*compress(value, map(is_not, value, other)), *value[len(other) :]]
-    return dict(compress(value.items(), map(is_not, value.values(), map(other.get, value, repeat(_ABSENT)))))
+    if type(new) is not type(old) or not (is_long(new) and is_long(old)):
+        return new, old
+    if type(new) is list:
+        places = [*compress(count(), map(is_not, new, old))] if any(map(is_not, new, old)) else []
+        return [new[at] for at in places] + new[len(old) :], [old[at] for at in places] + old[len(new) :]
+    added = dict(compress(new.items(), map(is_not, new.values(), map(old.get, new, repeat(_ABSENT)))))
+    removed = {key: old[key] for key in added if key in old}
+    if len(new) - len(added) != len(old) - len(removed):
+        removed |= {key: old[key] for key in old.keys() - new.keys()}
+    return added, removed
 
 
 def _scalar_size(value: Value) -> int:

@@ -23,7 +23,7 @@ FIELD_TYPES: tuple[FieldType, ...] = get_args(FieldType)
 _TYPES: dict[type, FieldType] = dict(
     zip((str, int, float, Decimal, bool, list, dict), FIELD_TYPES, strict=False)
 )
-_AS_IT_IS = {name: kind for kind, name in _TYPES.items()}
+_AS_IT_IS: dict[FieldType | None, type] = {name: kind for kind, name in _TYPES.items()}
 
 _INTEGER = re.compile(rf"[+-]?[0-9]{{1,{MAX_DIGITS}}}")
 _FRACTION = re.compile(r"[+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]{1,4})?")
@@ -121,6 +121,8 @@ def fill(
     others: list[str] | None = None
     for each in fields:
         name = each.name
+        if type(values.get(name)) is _AS_IT_IS.get(each.type) and not (each.element or each.fields):
+            continue
         if name in values and (values[name] is not None or each.required or each.nullable or keeps_null):
             try:
                 values[name] = each._convert(values[name], prefix + name, limits, sensitive or each.sensitive)
