@@ -239,7 +239,7 @@ def test_the_forms_of_a_duration(written):
 
 
 @pytest.mark.parametrize("odd", [Decimal("1.50"), 2**70, *ODD_TEXTS], ids=ascii)
-def test_a_whole_state_is_the_same_text_whatever_was_encoded_before(odd):
+def test_a_whole_state_has_a_variable_once_and_is_the_same_text_whatever_was_encoded_before(odd):
     order = {"note": "x" * 600, "lines": [{"price": Decimal(1), "odd": odd}]}
     steps = (call(name, params(order="{{ order }}", odd="{{ odd }}")) for name in "ab")
     flow = workflow(
@@ -249,7 +249,9 @@ def test_a_whole_state_is_the_same_text_whatever_was_encoded_before(odd):
     run.script("a", succeeds(after=2)).script("b", succeeds(after=2))
     for _ in range(6):
         parts.write(run.advance(1).state)
-        assert parts.head == wfcore.dumps(run.state)
+        assert parts.head == split(run.state, None)[0]
+        assert parts.head.count(order["note"]) == 1
+        assert wfcore.dumps(parts.catch_up()) == wfcore.dumps(run.state)
     assert parts.written.encoded.keys() == {id(run.state.context["order"])}
 
 

@@ -16,6 +16,8 @@ CASES = {
     "frozen": Case({"guard": "waiting", "pay": "waiting"}, "pay", {"amount": 99}),
     "verify": Case({"pay": "executing", "look_up": "executing"}, "look_up", _CHECKED),
     "verify_again": Case({"guard": "waiting", "pay": "waiting"}, "look_up", _CHECKED),
+    # Its request names the variable in place of a second copy.
+    "passed_on": Case({"guard": "waiting", "pay": "waiting"}, "pay", {"amount": LONG["list"]}),
     "sensitive": Case({"hold": "waiting"}, "use", {"token": TOKEN}, GO),
     "cursor": Case({"page": "error"}, "page", {"cursor": "end"}),  # Its second round was refused.
     "held": Case({"hold": "waiting"}, signals=GO),

@@ -71,6 +71,7 @@ class MakerOfVersion2(Maker):
         for case in (*IN_DOUBT, "sensitive", "held", "taken", "reminders", "assigned", "answered", "failed"):
             self.start(case)
         self.start("cursor")
+        self.start("passed_on", {"amount": LONG["list"]}, "frozen")
         self.start("held_action", workflow="held")
         for case in ("listening", "unmatched", "kept", "expired"):
             self.start(case, {"key": case}, "keyed")

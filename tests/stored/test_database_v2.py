@@ -21,6 +21,7 @@ def test_actions_go_out_as_they_were_asked_for(engine, calls):
     step, params = first["frozen"]
     assert (step.attempt, step.idempotency_key) == (2, V2.states["frozen"]["key"])
     assert params == {"amount": AMOUNT, "at": "2030-01-07T00:00:00Z"}
+    assert first["passed_on"][1]["amount"] == list(range(200))
     assert first["verify"][1] == first["verify_again"][1] == {"amount": AMOUNT}
     assert first["sensitive"][1] == first["cancel_awaits"][1] == first["cancel_undoes"][1] == {"token": TOKEN}
     assert first["cursor"][1] == {"after": 7}

@@ -18,6 +18,7 @@ from returns.result import Failure, Result, Success
 from wfcore.codec import pieces
 from wfcore.codec.records import as_variables
 from wfcore.codec.states import (
+    FROM_CONTEXT,
     TABLES,
     build,
     build_whole,
@@ -141,15 +142,23 @@ def _places_of_values(row: dict[str, Any]) -> list[tuple[str, dict[str, Any], st
 
 
 def _encode_once(whole: dict[str, Any], known: Mapping[int, Encoded]) -> dict[int, Encoded]:
-    """Puts stand-ins for the lists and objects in, since a step leaves most of them as they were."""
+    """Puts stand-ins for the lists and objects in, since a step leaves most of them as they were.
+
+    A request that passes one of the context on, as most do, only names it.
+    """
     used: dict[int, Encoded] = {}
+    in_context = {id(value): name for name, value in whole["context"].items()}
     places = [place for _, row in whole.get("frames", ()) for place in _places_of_values(row)]
     for _, holder, field in [("", whole, "context"), *places]:
         values = holder[field] = dict(holder[field])
         for name, value in values.items():
             if type(value) is dict or type(value) is list:
                 key = id(value)  # Its stand-in keeps it alive, so no other value can get that.
-                values[name] = used[key] = used.get(key) or known.get(key) or Encoded(value)
+                if field == "request" and key in in_context:
+                    values[name] = None
+                    holder.setdefault(FROM_CONTEXT, {})[name] = in_context[key]
+                else:
+                    values[name] = used[key] = used.get(key) or known.get(key) or Encoded(value)
     return used
 
 

@@ -23,6 +23,8 @@ TABLES: dict[str, Any] = {
 }
 """The state's paged fields, and what each holds."""
 
+FROM_CONTEXT = "from_context"
+"""Beside a request in a whole state: the params that are left null, each with the variable that has its value."""
 
 _LOSSES_OF_FORMAT_1 = ("timeout", "reply_lost", "worker_lost", "timer_timeout", "500", "502", "504")
 
@@ -90,6 +92,10 @@ def build(head: dict[str, Any]) -> State:
 
 
 def build_whole(head: dict[str, Any]) -> State:
+    for _, frame in head.get("frames", ()):
+        if attempts := frame.get("trial"):
+            for param, variable in attempts.get(FROM_CONTEXT, {}).items():
+                attempts["request"][param] = head["context"][variable]
     for name in TABLES:
         if name in head:
             head[name] = EMPTY.updated(read_rows(name, head[name]))
