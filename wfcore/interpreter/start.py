@@ -42,9 +42,12 @@ def start(
         wrong = fill(
             inputs, values, definition.limits, prefix="the input ", keeps_null=not strict, refuses_slips=True
         )
-        # One that is taken for a slip has been named already.
-        others = [name for name in values if not any(repr(name) in each for each in wrong)] if strict else []
-        problems = [Problem(each) for each in (*wrong, *_undeclared(inputs, others))]
+        if strict and (wrong or len(values) > len(inputs)):  # Otherwise it holds exactly the inputs.
+            # One that is taken for a slip has been named already.
+            wrong += _undeclared(
+                inputs, [name for name in values if not any(repr(name) in each for each in wrong)]
+            )
+        problems = [*map(Problem, wrong)]
     timer_run = None
     if timer and definition.timer is None:
         problems.append(Problem(f"the workflow {definition.id} has no <timer>"))

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+from array import array
 from collections.abc import Callable
 from datetime import datetime
 
@@ -31,10 +32,13 @@ class RisingIds:
     def __init__(self) -> None:
         self._last = 0
         self._lock = threading.Lock()
+        self._chances = array("Q")
 
     def __call__(self, now: Micros) -> str:
-        chance = int.from_bytes(os.urandom(6))
         with self._lock:
+            if not self._chances:  # Each call of `urandom` lets other threads cut in on a commit.
+                self._chances.frombytes(os.urandom(2048))
+            chance = self._chances.pop() >> 16
             # Half of the range is left for the ids that follow within the same millisecond.
             self._last = max((now // 1000) << 48 | chance >> 1, self._last + 1 + (chance >> 24))
             return f"{self._last:024x}"
