@@ -1,4 +1,4 @@
-"""Whether cost follows the work: `python -m benchmarks.growth [waiting] [items] [context]`, on SQLite."""
+"""Whether cost follows the work: `python -m benchmarks.growth [waiting] [items] [context] [collecting]`, on SQLite."""
 
 import json
 import subprocess
@@ -20,6 +20,7 @@ from benchmarks.measuring import (
     sqlite_url,
     workflow,
 )
+from wfcore_adapters import flow
 from wfcore_adapters.engine.facade import Engine
 from wfcore_adapters.performers.handler_api import Fail
 
@@ -182,10 +183,46 @@ def context() -> None:
         _compare(label, *interleaved(runs, 5).values(), 1.5)
 
 
+@flow.step
+def fetch(number: int) -> dict[str, int]:
+    return {"number": number}
+
+
+@flow.workflow
+def into_a_list(count: int) -> int:
+    found: list[dict[str, int]] = []
+    for number in range(count):
+        found.append(fetch(number))
+    return len(found)
+
+
+@flow.workflow
+def into_a_dict(count: int) -> int:
+    found: dict[str, dict[str, int]] = {}
+    for number in range(count):
+        found[str(number)] = fetch(number)
+    return len(found)
+
+
+def collecting() -> None:
+    heading("A loop that collects its steps' results", ["work", "1,000", "10,000", "ratio", "at most"])
+
+    def run(collect: Callable[[int], flow.Call[int]], count: int) -> float:
+        with sqlite_url() as url, Engine(url, workflows=[into_a_list, into_a_dict]) as engine:
+            started = engine.start(collect(count))
+            took = seconds(engine.run_due)
+            require(engine.result(started, timeout=0) == count, "every result is collected")
+            return took
+
+    for label, collect in (("`append`", into_a_list), ("`found[key] = …`", into_a_dict)):
+        runs = {count: partial(run, collect, count) for count in (1000, 10_000)}
+        _compare(label, *interleaved(runs, 3).values(), 15)
+
+
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--drain"]:
         _drain_in_this_process(*sys.argv[2:])
     else:
-        for part in (context, items, waiting):
+        for part in (context, collecting, items, waiting):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part()

@@ -172,6 +172,7 @@ def test_a_masked_value_is_a_copy_with_or_without_secrets(secrets, urls, link):
         ("named", "v | updated({'key' ~ n: none})"),
         ("named", "v | updated({'3': 'x' * n, '4': none})"),
         ("named", "other if n % 2 else named"),
+        ("named", "(named | updated({'more': n})) if n % 2 else named"),
     ],
 )
 def test_the_size_of_a_long_value_that_changes_in_a_loop_stays_exact(first, change):

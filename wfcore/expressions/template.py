@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from attrs import field, frozen
 
@@ -14,8 +14,9 @@ from wfcore.expressions.errors import EXHAUSTED, ExpressionError, exhausted
 from wfcore.expressions.lookups import Evaluate, Scopes
 from wfcore.expressions.writer import Emit, Hole, Writer
 from wfcore.problems import NOWHERE, Position
-from wfcore.values import Value, differences
+from wfcore.values import Value
 
+_NewIn: TypeAlias = Callable[[Value], Value]
 _Compiled = TypeVar("_Compiled")
 _Writer = TypeVar("_Writer", bound=Writer)
 
@@ -41,15 +42,15 @@ class Expression:
     def placed(self, at: Position) -> "Expression":
         return Expression(self.source, self.bounds, self._evaluate, self._metered, self.tree, at)
 
-    def evaluate(self, scopes: Scopes, now: datetime, replaces: Value = None) -> Value:
-        """What the result shares with the stored value that it `replaces` is not measured again."""
+    def evaluate(self, scopes: Scopes, now: datetime, new_in: _NewIn | None = None) -> Value:
+        """`new_in` leaves out of a result what it shares with a stored value, which is not measured again."""
         try:
             if not self._metered:
                 return self._evaluate(scopes, UNMETERED)
             meter = Meter(now, self.bounds)
             result = self._evaluate(scopes, meter)
             if type(result) is list or type(result) is dict:
-                meter.admit(differences(result, replaces)[0])
+                meter.admit(new_in(result) if new_in else result)
             return result
         except EXHAUSTED as error:
             raise exhausted(error) from None
@@ -83,10 +84,10 @@ class Template:
             self.source, self.bounds, self.constant, self.lone, self._emit, self.outline, self.tree, at
         )
 
-    def evaluate(self, scopes: Scopes, now: datetime, replaces: Value = None) -> Value:
+    def evaluate(self, scopes: Scopes, now: datetime, new_in: _NewIn | None = None) -> Value:
         """Exactly one `{{ }}` keeps its value's type; all else is text."""
         lone = self.lone
-        return self.text(scopes, now) if lone is None else lone.evaluate(scopes, now, replaces)
+        return self.text(scopes, now) if lone is None else lone.evaluate(scopes, now, new_in)
 
     def text(self, scopes: Scopes, now: datetime) -> str:
         if self.constant is not None:

@@ -24,10 +24,10 @@ def masker_for(sensitive: Iterable[str], scopes: Scopes, former_secrets: Iterabl
 class Run:
     # Without slots, Python 3.11 is slower on an object with this many attributes.
     __slots__ = (
-        "_edited", "_maskers", "_own_scopes", "_removed", "agenda", "began_listening", "context", "context_size",
-        "corrections", "definition", "deliverable", "effects", "entered", "errors", "failure", "former_secrets",
-        "frames", "held", "history", "items", "lends_params", "now", "result", "sensitive", "serial", "signal_ids",
-        "signals", "state", "status", "tasks", "time", "timer", "undos",
+        "_compared", "_edited", "_maskers", "_own_scopes", "_removed", "agenda", "began_listening", "context",
+        "context_size", "corrections", "definition", "deliverable", "effects", "entered", "errors", "failure",
+        "former_secrets", "frames", "held", "history", "items", "lends_params", "now", "result", "sensitive", "serial",
+        "signal_ids", "signals", "state", "status", "tasks", "time", "timer", "undos",
     )  # fmt: skip
 
     def __init__(
@@ -68,6 +68,7 @@ class Run:
         self.deliverable: list[tuple[int, str]] = []
         """A heap of kept signals that a wait may be listening for, each with its name."""
         self._maskers: dict[int, Masker] = {}
+        self._compared: tuple[Value, Value, tuple[Value, Value]] | None = None
 
     def freeze(self) -> State:
         """The new state, after a `flush`."""
@@ -257,13 +258,19 @@ class Run:
         limits, measured = self.definition.limits, self.peek(scope).measured or {}
         if name in measured:
             old, size = measured[name]
-            added, removed = differences(value, old)
+            added, removed = self.differences(value, old)
             if (size := size + size_of([added], limits) - size_of([removed], limits)) > limits.context_size:
                 raise BadValue(too_large(limits))
         else:
             size = size_of([value], limits)
         if name in measured or is_long(value):
             self.edit(scope).measured = measured | {name: (value, size)}
+
+    def differences(self, new: Value, old: Value) -> tuple[Value, Value]:
+        """Keeps its last answer, which an expression and then its assignment both need."""
+        if not (self._compared and self._compared[0] is new and self._compared[1] is old):
+            self._compared = new, old, differences(new, old)
+        return self._compared[2]
 
     def forget(self, frame: Frame, names: Collection[str]) -> None:
         self._retire_secrets(frame.scope, names)
@@ -285,7 +292,7 @@ class Run:
                 if name not in context:
                     growth += size_of(value, limits) + len(name) + 3
                 elif type(old := context[name]) in (list, dict):
-                    added, removed = differences(value, old)
+                    added, removed = self.differences(value, old)
                     growth += size_of(added, limits) - size_of(removed, limits)
                 else:
                     growth += size_of(value, limits) - size_of(old, limits)

@@ -1,21 +1,28 @@
 """`set_var`: variables, all or nothing."""
 
+from functools import partial
+
 from attrs import frozen
 
 from wfcore.checking.flow import Flow
 from wfcore.definition import Named
+from wfcore.expressions import Scopes
 from wfcore.interpreter import outputs
 from wfcore.interpreter.run import Run
 from wfcore.parsing import NAMED_TEXT, TASK, Element, Reader, reads
 from wfcore.state import Frame
 from wfcore.tasks.base import TaskType
-from wfcore.values import Variables
+from wfcore.values import Value, Variables
 
 
 def _variables(reader: Reader, element: Element) -> Named:
     return tuple(
         (reader.name(var, "name", variable=True), reader.template(var)) for var in element.all("var")
     )
+
+
+def _new_in(run: Run, scopes: Scopes, name: str, value: Value) -> Value:
+    return run.differences(value, next((scope[name] for scope in scopes if name in scope), None))[0]
 
 
 @frozen(kw_only=True)
@@ -35,8 +42,7 @@ class SetVarTask(TaskType):
         if len(self.variables) > 1:
             scopes = (values, *scopes)
         for name, template in self.variables:
-            old = next((scope[name] for scope in scopes if name in scope), None)
-            values[name] = template.evaluate(scopes, run.now, old)
+            values[name] = template.evaluate(scopes, run.now, partial(_new_in, run, scopes, name))
         run.assign(frame, values)
         outputs.disown(run, frame, values)
         run.succeed(frame)

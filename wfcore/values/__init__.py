@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from itertools import compress, count, repeat
+from itertools import compress, count, islice, repeat
 from operator import is_not
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -240,11 +240,17 @@ def differences(new: Value, old: Value) -> tuple[Value, Value]:
     if type(new) is list:
         places = [*compress(count(), map(is_not, new, old))] if any(map(is_not, new, old)) else []
         return [new[at] for at in places] + new[len(old) :], [old[at] for at in places] + old[len(new) :]
+    if not (any(map(is_not, new.values(), old.values())) or any(map(is_not, new, old))):
+        return _members_after(len(old), new), _members_after(len(new), old)
     added = dict(compress(new.items(), map(is_not, new.values(), map(old.get, new, repeat(_ABSENT)))))
     removed = {key: old[key] for key in added if key in old}
     if len(new) - len(added) != len(old) - len(removed):
         removed |= {key: old[key] for key in old.keys() - new.keys()}
     return added, removed
+
+
+def _members_after(first: int, members: Variables) -> Variables:
+    return dict(islice(reversed(members.items()), max(len(members) - first, 0)))
 
 
 def _scalar_size(value: Value) -> int:
