@@ -11,6 +11,7 @@ from returns.pipeline import is_successful
 from support.postgres import PASSWORD, sql, with_options
 from support.stores import insert, names, read_names
 from wfcore_adapters.stores import Lock, Put, open_store
+from wfcore_adapters.stores.postgres.wire import Wire
 from wfcore_adapters.stores.tables import QUEUES, QueueRow
 from workers.harness import until
 
@@ -159,6 +160,7 @@ HOLDERS = "SELECT count(*) FROM pg_stat_activity WHERE backend_xid IS NOT NULL A
 
 def test_a_frozen_transaction_loses_the_locks_of_what_it_sent_ahead(store, db_url, postgres_server):
     def freeze(transaction):
+        read_names(transaction)  # Nothing goes ahead until the transaction is known to have begun.
         insert(*MANY)(transaction)
         until(lambda: sql(postgres_server.url, HOLDERS) == [(1,)])
         store.transact(insert(MANY[0])).unwrap()
@@ -170,6 +172,7 @@ def test_a_frozen_transaction_loses_the_locks_of_what_it_sent_ahead(store, db_ur
 
 def test_a_write_that_fails_ahead_keeps_all_later_ones_from_committing(store):
     def work(transaction):
+        read_names(transaction)
         insert(*MANY, MANY[0])(transaction)
         transaction.write([Put(QUEUES, [QueueRow(f"later {name}", "") for name in MANY])])
 
@@ -184,5 +187,20 @@ def test_a_write_that_fails_ahead_keeps_all_later_ones_from_committing(store):
 @pytest.mark.parametrize("again", [[], MANY[:1]])
 def test_what_was_sent_ahead_is_undone_if_the_work_raises(store, again):
     with pytest.raises(ZeroDivisionError):
-        store.transact(lambda transaction: (insert(*MANY, *again)(transaction), 1 / 0))
+        store.transact(lambda t: (read_names(t), insert(*MANY, *again)(t), 1 / 0))
     assert store.transact(lambda t: (insert(*MANY)(t), read_names(t))[1]).unwrap() == MANY
+
+
+def test_nothing_commits_by_itself_behind_a_begin_that_failed(store, monkeypatch):
+    def work(transaction):
+        for first in "ab":
+            insert(*(first + name for name in MANY))(transaction)
+
+    store.transact(insert(*MANY)).unwrap()  # Which prepares the statement.
+    queue = Wire.queue
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Wire, "queue", lambda wire, text, *more: queue(wire, text.replace("BEGIN", "BEGUN"), *more)
+        )
+        assert "BEGUN" in store.transact(work).failure().message
+    assert names(store) == MANY

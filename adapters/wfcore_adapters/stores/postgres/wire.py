@@ -199,10 +199,11 @@ class Wire(Channel):
     def send_ahead(self) -> None:
         """Has the server work on what is queued meanwhile. The next `run` reports its failure.
 
-        Only in a transaction, where a failure stops what follows, and on a connection that nobody else uses.
+        Only on a connection that nobody else uses.
         """
-        with self._in_pipeline([]):
-            self._send()
+        if not self.is_idle:  # Only once a transaction has begun does a failure stop what is sent later.
+            with self._in_pipeline([]):
+                self._send()
 
     @contextmanager
     def _in_pipeline(self, results: list[PGresult]) -> Iterator[None]:
