@@ -197,7 +197,7 @@ def test_a_list_that_grows_in_a_loop_meets_the_limits(more, reason):
     assert run.state.context_size == size_of(run.state.context) <= 1000
 
 
-@pytest.mark.parametrize("more", ["'x' * 100", "[[[[1]]]]"])
+@pytest.mark.parametrize("more", ["'x' * 100", "[[[[1]]]]", "['y' * 990, [[[1]]]]"])
 def test_in_a_subflow_too_it_meets_them_at_the_same_point_with_or_without_reloading(more):
     grow = set_var("grow", v=f"{{{{ v + [{more} if v | length > 22 else 1] }}}}") + wait("pause", for_=1)
     sub = tag("subflow", task("while", "loop", grow, test="true"), id="sub")
@@ -206,3 +206,12 @@ def test_in_a_subflow_too_it_meets_them_at_the_same_point_with_or_without_reload
     kept, reloaded = (Simulation(definition, reload=reload).advance(60) for reload in (False, True))
     assert "limit of" in kept.reviews[0].error
     assert (kept.history, kept.state) == (reloaded.history, reloaded.state)
+
+
+@pytest.mark.parametrize(("rows", "codes"), [(2100, []), (2500, ["expression"])])
+def test_what_two_variables_share_decides_nothing_at_the_limit(rows, codes):
+    grow = set_var("grow", v=f"{{{{ w + [[false] * 1000] * {rows} }}}}")
+    sub = tag("subflow", set_var("copy", w="{{ v }}"), wait("pause", for_=1), grow, id="sub")
+    flow = workflow(sub, task("run", "go", params(v="{{ [[false] * 1000] * 1000 }}"), subflow="sub"))
+    for reload in (False, True):
+        assert [entry.code for entry in Simulation(flow, reload=reload).advance(2).reviews] == codes

@@ -126,6 +126,8 @@ def _measure(value: Value, levels: int, seen: _Measured, meter: Meter) -> tuple[
             below = _measure(member, levels - 1, seen, meter)
             size, nested_size, steps = size + below[0], nested_size + below[0], steps + below[1]
             depth = max(depth, below[2])
+        elif kind is bool:  # No more than `size_of` counts, so what a context can hold is always admitted.
+            size += 5
         else:
             digits = member.bit_length() // 3 + 1 if kind is int else len(str(member))
             size += digits + 1

@@ -1,6 +1,7 @@
 """One step's private working copy of a state, and the moves that tasks make on it."""
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 
 from wfcore.definition import Definition, Task
@@ -256,12 +257,13 @@ class Run:
     def _require_within_limits(self, scope: int, name: str, value: Value) -> None:
         """Unlike the context, a scope has no total, so each of its variables is measured by itself."""
         limits, measured = self.definition.limits, self.peek(scope).measured or {}
+        size = None
         if name in measured:
-            old, size = measured[name]
+            old, old_size = measured[name]
             added, removed = self.differences(value, old)
-            if (size := size + size_of([added], limits) - size_of([removed], limits)) > limits.context_size:
-                raise BadValue(too_large(limits))
-        else:
+            with suppress(BadValue):
+                size = old_size + size_of([added], limits) - size_of([removed], limits)
+        if size is None or size > limits.context_size:  # So a refusal is the same after a reload.
             size = size_of([value], limits)
         if name in measured or is_long(value):
             self.edit(scope).measured = measured | {name: (value, size)}

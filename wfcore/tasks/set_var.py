@@ -6,13 +6,13 @@ from attrs import frozen
 
 from wfcore.checking.flow import Flow
 from wfcore.definition import Named
-from wfcore.expressions import Scopes
+from wfcore.expressions import ExpressionError, Scopes
 from wfcore.interpreter import outputs
 from wfcore.interpreter.run import Run
 from wfcore.parsing import NAMED_TEXT, TASK, Element, Reader, reads
 from wfcore.state import Frame
 from wfcore.tasks.base import TaskType
-from wfcore.values import Value, Variables
+from wfcore.values import BadValue, Value, Variables
 
 
 def _variables(reader: Reader, element: Element) -> Named:
@@ -37,12 +37,20 @@ class SetVarTask(TaskType):
             flow.set({name: flow.value(template)}, template.at._replace(text_line=0))
 
     def enter(self, run: Run, frame: Frame) -> None:
+        try:
+            self._assign(run, frame, measures_all=False)
+        except (BadValue, ExpressionError):
+            # Which limit it meets first must not depend on what values share, which a reload changes.
+            self._assign(run, frame, measures_all=True)
+        run.succeed(frame)
+
+    def _assign(self, run: Run, frame: Frame, *, measures_all: bool) -> None:
         values: Variables = {}
         scopes = run.scopes(frame)
         if len(self.variables) > 1:
             scopes = (values, *scopes)
         for name, template in self.variables:
-            values[name] = template.evaluate(scopes, run.now, partial(_new_in, run, scopes, name))
+            new_in = None if measures_all else partial(_new_in, run, scopes, name)
+            values[name] = template.evaluate(scopes, run.now, new_in)
         run.assign(frame, values)
         outputs.disown(run, frame, values)
-        run.succeed(frame)
