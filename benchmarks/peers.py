@@ -58,7 +58,7 @@ def main() -> None:
         "--only", nargs="+", metavar="ROW", help="rows of either table; a wrong name lists them"
     )
     which.add_argument("--further", action="store_true", help="the second table, that of `make bench-all`")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--alone", action="store_true", help="run no peer")
     options = parser.parse_args()
     if options.rounds < 1:
