@@ -187,8 +187,7 @@ class OwnTransaction(PostgresTransaction):
             return False
         finally:
             self._waited += time.monotonic() - began
-            self._wire.queue(
-                "RELEASE contested"
-            )  # If the next cannot be made, nothing must roll back to this.
+            # If the next savepoint cannot be made, nothing must roll back to this one.
+            self._wire.queue("RELEASE contested")
         self.holds = True
         return True

@@ -150,9 +150,8 @@ class Wire(Channel):
         self._numbers = count()
         self._queue: list[tuple[str, list[bytes | None], list[int]]] = []
         self._batches = self._answers = 0  # Sent, and not yet received.
-        self._preparing: dict[
-            str, tuple[int, bytes]
-        ] = {}  # Among those: the answer's position, and the name.
+        # The statements that those prepare, each with the position of its answer and its name.
+        self._preparing: dict[str, tuple[int, bytes]] = {}
         self._decoder = Transformer(_ADAPTERS)
         self._selector = _Selector()
         self._socket = self._pgconn.socket
@@ -213,9 +212,8 @@ class Wire(Channel):
                 yield
         except psycopg.OperationalError as error:
             self.close()
-            reason = next((_message(each) for each in results if each.status == _FAILED), None) or cause(
-                error
-            )
+            last_words = next((_message(each) for each in results if each.status == _FAILED), None)
+            reason = last_words or cause(error)
             raise ConnectionLost(
                 f"The connection to PostgreSQL was lost: {reason}", transient=True
             ) from error
